@@ -1,0 +1,146 @@
+"""From a grey page to its ink, and the measures of that ink. Training pages and queries pass alike."""
+
+import numpy as np
+import scipy
+from PIL import Image
+
+from widtune.data_prep.errors import WidtuneError
+from widtune.data_prep.grids import enlarge, ink_counts, pool, spread
+from widtune.data_prep.paper import LEAST_CONTRAST, is_bilevel, paper_levels, surroundings
+from widtune.data_prep.rules import CELL, erase_rule, find_rules
+
+BLANK = "the page is blank: no handwriting was found on it"
+
+_NEIGHBOURS = np.ones((3, 3), bool)
+_CHARACTER_SIDE = 128
+"""An image no larger than this is one character, with no room for a border or a rule."""
+
+
+def otsu_mask(page: np.ndarray) -> np.ndarray:
+    """Plain global Otsu binarisation, as in Nguyen et al. True on ink."""
+    return page <= _otsu(np.array(Image.fromarray(page).histogram()))
+
+
+def ink_mask(page: np.ndarray) -> np.ndarray:
+    """True on the handwriting alone: not on shadows, rules, borders or specks. All False on a blank page."""
+    mask = page < 128 if is_bilevel(page) else _darker_than_paper(page)
+    if max(page.shape) <= _CHARACTER_SIDE:
+        return mask if 4 <= np.count_nonzero(mask) < mask.size else np.zeros_like(mask)
+    _erase_borders(mask)
+    counts = ink_counts(mask, CELL)
+    cells = counts > 0
+    ruled = False
+    for view, view_cells in ((mask, cells), (mask.T, cells.T)):
+        rules = find_rules(view, view_cells)
+        # A lone line in a strip is the writer's own underline or baseline, unless it runs from end to end.
+        if len(rules) == 1 and view.shape[1] > 3 * len(view) and rules[0].coverage < 0.98:
+            continue
+        for rule in rules:
+            erase_rule(view, rule)
+            ruled = True
+    _erase_specks(mask, ink_counts(mask, CELL) if ruled else counts)
+    return mask
+
+
+def require_ink(page: np.ndarray) -> np.ndarray:
+    """`ink_mask`, refusing a blank page."""
+    mask = ink_mask(page)
+    if not mask.any():
+        raise WidtuneError(BLANK)
+    return mask
+
+
+def skew_angle(mask: np.ndarray) -> float:
+    """The slope of the text lines in degrees, positive where they rise to the right.
+
+    Pillow's `rotate(-angle)` levels them.
+    """
+    counts = ink_counts(mask, max(1, max(mask.shape) // 400))
+    rows, columns = np.nonzero(counts)
+    if len(rows) == 0 or np.ptp(columns) < 32:
+        return 0.0
+    weights = counts[rows, columns].astype(float)
+    # Without this offset within the cell, the grid itself would make zero the sharpest angle.
+    heights = rows + np.random.default_rng(0).random(len(rows))
+
+    def sharpness(angle: float) -> float:
+        levelled = heights + columns * np.tan(np.radians(angle))
+        return float(np.square(np.bincount((levelled - levelled.min()).astype(int), weights)).sum())
+
+    coarse = max(np.arange(-10.0, 10.1), key=sharpness)
+    return round(float(max(coarse + np.linspace(-0.8, 0.8, 9), key=sharpness)), 1)
+
+
+def writing_size(mask: np.ndarray) -> float:
+    """The size of the writing in pixels, near its x-height. Zero on a blank page."""
+    factor = max(1, min(mask.shape) // 400)
+    cells = pool(mask, factor, np.logical_or)
+    labels, count = scipy.ndimage.label(cells, _NEIGHBOURS)
+    if count == 0:
+        return 0.0
+    heights = [rows.stop - rows.start for rows, _ in scipy.ndimage.find_objects(labels)]
+    weights = np.bincount(labels[cells])[1:]
+    return float(0.6 * factor * np.exp(np.average(np.log(heights), weights=weights)))
+
+
+def _otsu(histogram: np.ndarray) -> int:
+    """The last level of the darker class, or -1 if there is only one level."""
+    below = np.cumsum(histogram, dtype=float)
+    moment = np.cumsum(histogram * np.arange(len(histogram)), dtype=float)
+    variance = (moment[-1] * below - moment * below[-1]) ** 2 / np.maximum(below * (below[-1] - below), 1)
+    return int(np.median(np.flatnonzero(variance == variance.max()))) if variance.any() else -1
+
+
+def _darker_than_paper(page: np.ndarray) -> np.ndarray:
+    levels, block = paper_levels(page)
+    outside = surroundings(levels)
+    # At a shadow's edge, judge by the darker side, or the edge itself would be ink.
+    levels = np.where(outside, 0, spread(levels, np.minimum))
+    step = max(1, round((page.size / 400_000) ** 0.5))
+    rows, columns = (np.arange(0, side, step) // block for side in page.shape)
+    ground = levels[rows][:, columns]
+    inside = ground > 0
+    shades = np.minimum(page[::step, ::step][inside] * np.uint16(255) // ground[inside], 255)
+    if not shades.size:
+        return np.zeros(page.shape, bool)
+    histogram = np.bincount(shades, minlength=256)
+    lower, median = np.searchsorted(np.cumsum(histogram), [0.35 * shades.size, 0.6 * shades.size])
+    # Where ink is scarce, Otsu's method would divide the paper's grain: give it the grain as one level.
+    grain = int(max(1, median - max(LEAST_CONTRAST, min(9 * (median - lower), median / 3))))
+    histogram[median] += histogram[grain:median].sum()
+    histogram[grain:median] = 0
+    threshold = min(_otsu(histogram) + 1, grain)
+    return page < enlarge(np.rint(levels * (threshold / 255)).astype(np.uint8), block, page.shape)
+
+
+def _erase_borders(mask: np.ndarray) -> None:
+    """Clear the ink that runs inward from an edge, where much of that edge is dark."""
+    views = [view for view in (mask, mask[::-1], mask.T, mask.T[::-1]) if view[0].mean() > 0.4]
+    for view, border in [(view, np.logical_and.accumulate(view, axis=0)) for view in views]:
+        view[border] = False
+
+
+def _erase_specks(mask: np.ndarray, counts: np.ndarray) -> None:
+    """Clear the tiny marks, and the small ones far from any writing. A dot near its letter stays."""
+    cells = counts > 0
+    labels, count = scipy.ndimage.label(cells, _NEIGHBOURS)
+    if count == 0:
+        return
+    rows, columns = np.divmod(np.flatnonzero(cells), cells.shape[1])
+    marks = labels[rows, columns]
+    ink, area = np.bincount(marks, counts[rows, columns]), np.bincount(marks)
+    strokes = (area >= 5) & (ink >= 2.5 * area) & (ink >= min(max(mask.shape) / 30, 100))
+    if not strokes.any():
+        mask[:] = False
+        return
+    typical = np.median(ink[strokes])
+    reach = max(4, int(np.sqrt(typical) / 2))
+    near = np.zeros((len(cells) // reach + 1, cells.shape[1] // reach + 1), bool)
+    near[rows[strokes[marks]] // reach, columns[strokes[marks]] // reach] = True
+    close = np.bincount(marks, spread(near, np.logical_or)[rows // reach, columns // reach]) > 0
+    specks = ~(strokes | (close & (ink >= min(typical / 50, 10)) & (ink >= 1.5 * area)))[marks]
+    within = np.arange(CELL)
+    mask[
+        np.minimum(rows[specks, None, None] * CELL + within[:, None], mask.shape[0] - 1),
+        np.minimum(columns[specks, None, None] * CELL + within, mask.shape[1] - 1),
+    ] = False

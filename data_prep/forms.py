@@ -1,0 +1,33 @@
+"""Whole IAM forms: a header, printed text between two rules, the handwriting, a third rule, and a name."""
+
+import numpy as np
+
+from widtune.data_prep.grids import pool
+from widtune.data_prep.rules import CELL, find_rules
+
+
+def has_form_shape(page: np.ndarray) -> bool:
+    return 1.25 < page.shape[0] / page.shape[1] < 1.6 and page.shape[1] >= 400
+
+
+def crop_form(page: np.ndarray) -> np.ndarray:
+    """The handwriting of a whole form. Any other page comes back as it is."""
+    if not has_form_shape(page):
+        return page
+    height = len(page)
+    marks = page < 0.8 * np.median(page[::32, ::32])
+    rules = [
+        rule
+        for rule in find_rules(marks, pool(marks, CELL, np.logical_or))
+        if 0.03 < rule.rows.mean() / height < 0.93 and rule.thickness < height / 200
+    ]
+    upper = [rule for rule in rules if rule.rows.mean() < 0.4 * height]
+    lower = [rule for rule in rules if rule.rows.mean() > 0.68 * height]
+    # Ruled paper has many rules, and has them in the middle too. One spare allows for an underline.
+    if len(upper) < 2 or not lower or len(rules) > 4 or upper[0].rows.mean() > 0.2 * height:
+        return page
+    clearance = max(rule.thickness for rule in rules) + 2
+    printed = marks[int(upper[0].rows.max()) + clearance : int(upper[1].rows.min()) - clearance]
+    if not printed.size or printed.mean() < 0.01:
+        return page
+    return page[int(upper[1].rows.max()) + clearance : int(lower[0].rows.min()) - clearance].copy()

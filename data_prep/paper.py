@@ -1,0 +1,64 @@
+"""What lies under the ink: the paper's brightness, the ground's polarity, and the desk around the sheet."""
+
+import numpy as np
+import scipy
+
+from widtune.data_prep.grids import pool, spread
+
+LEAST_CONTRAST = 24
+"""Grey levels between a mark and its paper, below which it is grain."""
+
+
+def is_bilevel(page: np.ndarray) -> bool:
+    return all((pixels + np.uint8(1)).max() <= 1 for pixels in (page[::16, ::16], page))
+
+
+def survey(page: np.ndarray) -> tuple[bool, float]:
+    """Whether the marks are lighter than their ground, and the share of the page that has marks.
+
+    Strokes cover less of their neighbourhood than the ground does. Judging that block by block
+    keeps a dark desk or a dim photograph from passing for a negative.
+    """
+    sample = np.ascontiguousarray(page[:: (step := max(1, max(page.shape) // 600)), ::step])
+    block = max(32 // step, max(sample.shape) // 40, 8)
+    if min(page.shape) <= 128:
+        block = max(block, min(sample.shape))
+    light, dark = (pool(sample, block, combine).astype(np.float32) for combine in (np.maximum, np.minimum))
+    starts = [np.arange(0, side, block) for side in sample.shape]
+    areas = np.outer(*(np.minimum(block, side - at) for side, at in zip(sample.shape, starts, strict=True)))
+    mean = pool(sample.astype(np.uint32), block, np.add) / areas
+    middle = (light + dark) / 2
+    boundary = (spread(light, np.minimum) < middle) & (spread(dark, np.maximum) > middle)
+    marked = (light - dark > 2 * LEAST_CONTRAST) & ~boundary
+    if not marked.any():
+        marked = (light - dark > LEAST_CONTRAST) & ~boundary
+    return bool(((middle - mean) * areas)[marked].sum() > 0), float(marked.mean())
+
+
+def paper_levels(page: np.ndarray) -> tuple[np.ndarray, int]:
+    """The paper's brightness on a grid of cells, and the side of a cell in pixels."""
+    block = max(12, max(page.shape) // 160)
+    if min(page.shape) <= 128:
+        block = max(block, min(page.shape) // 2)
+    return spread(spread(pool(page, block, np.maximum), np.maximum), np.minimum), block
+
+
+def surroundings(levels: np.ndarray) -> np.ndarray:
+    """The cells of `paper_levels` that are desk or scanner lid. Shadows fade in; these begin at an edge."""
+    bright = float(np.percentile(levels, 95))
+    edges = spread(levels, np.minimum) < 0.75 * spread(levels, np.maximum)
+    outside = levels < 0.2 * bright
+    if edges.any():
+        regions, count = scipy.ndimage.label(~edges)
+        sizes = np.bincount(regions.ravel(), minlength=count + 1)
+        sizes[0] = 0
+        sheet = np.zeros_like(outside)
+        for region in np.flatnonzero(sizes > 0.05 * levels.size):
+            cells = regions == region
+            level = np.percentile(levels[cells], 75) / max(bright, 1)
+            sides = sum(bool(side.any()) for side in (cells[0], cells[-1], cells[:, 0], cells[:, -1]))
+            if level > (0.85 if sides == 4 else 0.4):
+                sheet |= cells
+        if sheet.any():
+            outside |= ~scipy.ndimage.binary_fill_holes(sheet)
+    return outside

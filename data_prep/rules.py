@@ -1,0 +1,89 @@
+"""Printed rules: finding them at any small slope, and erasing them from under the handwriting."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from widtune.data_prep.grids import pool
+
+CELL = 4
+"""Side in pixels of the cells in which rules are sought."""
+
+_STEEPEST = 0.1
+
+
+@dataclass(frozen=True)
+class Rule:
+    rows: np.ndarray
+    """The row of its centre in each column of the page."""
+    thickness: int
+    coverage: float
+    """The share of the page's width that it crosses."""
+
+
+def find_rules(mask: np.ndarray, cells: np.ndarray) -> list[Rule]:
+    """The thin unbroken lines that cross half of `mask`, top first. `cells` is `mask` pooled by CELL."""
+    span = max(12, cells.shape[1] // 32)
+    segments = cells.shape[1] // span
+    if segments < 6 or len(cells) < 3:
+        return []
+    thick = cells[:-1, : segments * span] | cells[1:, : segments * span]
+    rows, columns = np.nonzero(pool(thick, 1, np.logical_and, across=span))
+    needed = max(6, segments // 2)
+    if len(rows) < needed:
+        return []
+    # A Hough transform: each crossed segment votes for the row at mid-page of every line through it.
+    reach = int(_STEEPEST * cells.shape[1] / 2)
+    slopes = np.arange(-2 * reach, 2 * reach + 1) / cells.shape[1]
+    offsets = (columns + 0.5) * span - cells.shape[1] / 2
+    bins = len(cells) + 2 * reach + 2
+    votes = np.stack(
+        [np.bincount((rows - slope * offsets + reach + 0.5).astype(int), minlength=bins) for slope in slopes]
+    )
+    best = votes.max(axis=0)
+    rules = []
+    while best.max() >= needed:
+        peak = int(best.argmax())
+        slope = slopes[votes[:, peak] == best[peak]].mean()
+        best[max(0, peak - 4) : peak + 5] = 0
+        guess = (peak - reach + 1) * CELL + slope * (np.arange(mask.shape[1]) - mask.shape[1] / 2)
+        if rule := _trace(mask, guess):
+            rules.append(rule)
+    return sorted(rules, key=lambda rule: rule.rows.mean())
+
+
+def erase_rule(mask: np.ndarray, rule: Rule) -> None:
+    """Clear the rule from `mask`, in place. A stroke that crosses it is taller than it, and stays."""
+    reach = rule.thickness + 2
+    rows, columns = _band(mask, rule.rows, 2 * reach)
+    band = mask[rows, columns] & (np.diff(rows, axis=0, prepend=-1) > 0)
+    tall = scipy.ndimage.binary_opening(band, np.ones((reach + 1, 1), bool))
+    mask[rows[reach:-reach], columns] = tall[reach:-reach]
+
+
+def _band(mask: np.ndarray, centre: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray]:
+    rows = np.rint(centre).astype(int) + np.arange(-reach, reach + 1)[:, None]
+    return rows.clip(0, len(mask) - 1), np.arange(mask.shape[1])
+
+
+def _trace(mask: np.ndarray, guess: np.ndarray) -> Rule | None:
+    """Follow the line near `guess` at full size. A row of text fails here: it is neither thin nor smooth."""
+    reach = 3 * CELL
+    rows, columns = _band(mask, guess, reach)
+    band = mask[rows, columns]
+    heights = band.sum(axis=0)
+    if not heights.any():
+        return None
+    thickness = int(np.percentile(heights[heights > 0], 35))
+    bare = np.flatnonzero((heights > 0) & (heights <= thickness + 1))
+    if thickness > 1.5 * reach or len(bare) < 0.15 * len(columns):
+        return None
+    centres = (rows * band).sum(axis=0)[bare] / heights[bare]
+    smooth = scipy.ndimage.median_filter(centres - guess[bare], size=61, mode="mirror")
+    course = guess + np.polynomial.Polynomial.fit(bare, smooth, 3)(columns.clip(bare[0], bare[-1]))
+    inked = mask[_band(mask, course, 1)].any(axis=0)
+    unbroken = scipy.ndimage.minimum_filter1d(inked, 48)
+    if np.mean(np.abs(centres - course[bare]) <= 1.5) < 0.8 or unbroken.mean() < 0.4:
+        return None
+    return Rule(course, thickness, float(inked.mean()))
