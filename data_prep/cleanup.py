@@ -7,7 +7,7 @@ from PIL import Image
 from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.grids import enlarge, ink_counts, pool, spread
 from widtune.data_prep.paper import LEAST_CONTRAST, is_bilevel, paper_levels, surroundings
-from widtune.data_prep.rules import CELL, erase_rule, find_rules
+from widtune.data_prep.rules import CELL, clipped_rules, erase_rule, find_rules
 
 BLANK = "the page is blank: no handwriting was found on it"
 
@@ -35,7 +35,7 @@ def ink_mask(page: np.ndarray) -> np.ndarray:
         # A lone line in a strip is the writer's own underline or baseline, unless it runs from end to end.
         if len(rules) == 1 and view.shape[1] > 3 * len(view) and rules[0].coverage < 0.98:
             continue
-        for rule in rules:
+        for rule in [*rules, *clipped_rules(rules, len(view))]:
             erase_rule(view, rule)
             ruled = True
     _erase_specks(mask, ink_counts(mask, CELL) if ruled else counts)
@@ -72,15 +72,31 @@ def skew_angle(mask: np.ndarray) -> float:
 
 
 def writing_size(mask: np.ndarray) -> float:
-    """The size of the writing in pixels, near its x-height. Zero on a blank page."""
-    factor = max(1, min(mask.shape) // 400)
-    cells = pool(mask, factor, np.logical_or)
-    labels, count = scipy.ndimage.label(cells, _NEIGHBOURS)
-    if count == 0:
+    """The size of the writing in pixels, near its x-height. Zero on a blank page.
+
+    It is how far a stretch of a few letters must be moved down to overlap itself by half. That depends
+    little on the pen, and not on whether letters are joined or strokes are broken.
+    """
+    factor = int(np.clip(min(mask.shape) // 500, 1, 5))
+    counts = pool(mask.view(np.uint8), factor, np.add, across=8 * factor)
+    inked = np.flatnonzero(counts.any(axis=1))
+    if not len(inked):
         return 0.0
-    heights = [rows.stop - rows.start for rows, _ in scipy.ndimage.find_objects(labels)]
-    weights = np.bincount(labels[cells])[1:]
-    return float(0.6 * factor * np.exp(np.average(np.log(heights), weights=weights)))
+    counts = counts[inked[0] : inked[-1] + 1]
+    length = scipy.fft.next_fast_len(2 * len(counts), real=True)
+    size = 30.0
+    # The stretch is eight sizes long, so the estimate is repeated until it no longer depends on its start.
+    for _ in range(4):
+        starts = np.arange(0, counts.shape[1], max(1, round(size / (2 * factor))))
+        halves = np.pad(np.add.reduceat(counts, starts, axis=1, dtype=np.float32), ((0, 0), (1, 1)))
+        power = np.abs(scipy.fft.rfft(halves[:, 1:] + halves[:, :-1], length, axis=0)) ** 2
+        overlap = scipy.fft.irfft(power.sum(axis=1), length)
+        shift = int(np.argmax(overlap < overlap[0] / 2))
+        exact = shift - (overlap[0] / 2 - overlap[shift]) / (overlap[shift - 1] - overlap[shift])
+        previous, size = size, float(1.5 * factor * exact)
+        if abs(size - previous) < 0.1 * size:
+            break
+    return size
 
 
 def _otsu(histogram: np.ndarray) -> int:
@@ -93,7 +109,7 @@ def _otsu(histogram: np.ndarray) -> int:
 
 def _darker_than_paper(page: np.ndarray) -> np.ndarray:
     levels, block = paper_levels(page)
-    outside = surroundings(levels)
+    outside = surroundings(page, levels, block)
     # At a shadow's edge, judge by the darker side, or the edge itself would be ink.
     levels = np.where(outside, 0, spread(levels, np.minimum))
     step = max(1, round((page.size / 400_000) ** 0.5))
@@ -115,7 +131,8 @@ def _darker_than_paper(page: np.ndarray) -> np.ndarray:
 
 def _erase_borders(mask: np.ndarray) -> None:
     """Clear the ink that runs inward from an edge, where much of that edge is dark."""
-    views = [view for view in (mask, mask[::-1], mask.T, mask.T[::-1]) if view[0].mean() > 0.4]
+    sides = (mask, mask[::-1], mask.T, mask.T[::-1])
+    views = [view for view in sides if view.shape[1] > _CHARACTER_SIDE and view[0].mean() > 0.4]
     for view, border in [(view, np.logical_and.accumulate(view, axis=0)) for view in views]:
         view[border] = False
 

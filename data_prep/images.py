@@ -3,6 +3,7 @@
 import io
 import os
 import threading
+import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -114,6 +115,14 @@ def _check_size(width: float, height: float) -> None:
 
 
 @cache
+def _set_pillow_limit() -> None:
+    """Pillow's own limit warns on real archive scans, and can be changed only for the whole process."""
+    if Image.MAX_IMAGE_PIXELS is not None and Image.MAX_IMAGE_PIXELS < MOST_PIXELS:
+        Image.MAX_IMAGE_PIXELS = MOST_PIXELS
+        warnings.filterwarnings("error", category=Image.DecompressionBombWarning)
+
+
+@cache
 def _heif() -> tuple[str]:
     import pillow_heif
 
@@ -124,9 +133,7 @@ def _heif() -> tuple[str]:
 def _image_pages(file: BinaryIO, only: int | None) -> Iterator[tuple[int, np.ndarray]]:
     formats = _heif() if file.read(8)[4:] == b"ftyp" else _FORMATS
     file.seek(0)
-    # Pillow's own limit warns on real archive scans, and can be changed only for the whole process.
-    if Image.MAX_IMAGE_PIXELS is not None:
-        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MOST_PIXELS)
+    _set_pillow_limit()
     try:
         image: Any = Image.open(file, formats=formats)
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
@@ -158,9 +165,10 @@ def _grey(image: Image.Image) -> np.ndarray:
     if image.mode.startswith(("I", "F")):
         values = np.asarray(image)
         # Scanners put 10 to 14 bits in 16, and floats run to 1 or to 255.
-        white = next((top for top in (1, 255, 1023, 4095, 16383) if values.max() <= top), 65535)
+        peak, negative = values.max(), tags.get(_PHOTOMETRIC) == 0
+        white = next((top for top in (1, 255, 1023, 4095, 16383) if peak <= top and not negative), 65535)
         page = np.rint(values.astype(np.float32).clip(0, white) * (255 / white)).astype(np.uint8)
-        image = Image.fromarray(255 - page if tags.get(_PHOTOMETRIC) == 0 else page)
+        image = Image.fromarray(255 - page if negative else page)
     elif image.has_transparency_data:
         grey, alpha = image.convert("RGBA").convert("LA").split()
         # Light strokes on nothing need a dark ground. A light sheet on nothing has dark strokes of its own.

@@ -43,10 +43,10 @@ def paper_levels(page: np.ndarray) -> tuple[np.ndarray, int]:
     return spread(spread(pool(page, block, np.maximum), np.maximum), np.minimum), block
 
 
-def surroundings(levels: np.ndarray) -> np.ndarray:
+def surroundings(page: np.ndarray, levels: np.ndarray, block: int) -> np.ndarray:
     """The cells of `paper_levels` that are desk or scanner lid. Shadows fade in; these begin at an edge."""
     bright = float(np.percentile(levels, 95))
-    edges = spread(levels, np.minimum) < 0.75 * spread(levels, np.maximum)
+    edges = spread(levels, np.minimum) < 0.8 * spread(levels, np.maximum)
     outside = levels < 0.2 * bright
     if edges.any():
         regions, count = scipy.ndimage.label(~edges)
@@ -57,7 +57,9 @@ def surroundings(levels: np.ndarray) -> np.ndarray:
             cells = regions == region
             level = np.percentile(levels[cells], 75) / max(bright, 1)
             sides = sum(bool(side.any()) for side in (cells[0], cells[-1], cells[:, 0], cells[:, -1]))
-            if level > (0.85 if sides == 4 else 0.4):
+            # A darker region is paper in shadow only if it is as smooth as paper and does not frame the rest.
+            smooth = np.median(page[::block, ::block][cells] / np.maximum(levels[cells], 1)) > 0.88
+            if level > 0.85 or (level > 0.3 and smooth and sides < 4):
                 sheet |= cells
         if sheet.any():
             outside |= ~scipy.ndimage.binary_fill_holes(sheet)

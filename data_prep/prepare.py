@@ -1,48 +1,33 @@
-"""Scans to a data set: read every page, assign the splits, divide pages between lines, write the shards."""
+"""Scans to a data set, which is replaced whole or not at all, and left alone if nothing changed."""
 
 import hashlib
-import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from filelock import FileLock
 from joblib import Parallel, delayed
 from rich.console import Console
 from rich.progress import track
 
-from widtune.data_prep.cleanup import ink_mask, require_ink
-from widtune.data_prep.contact_sheet import choose_pages, draw_contact_sheet
+from widtune.data_prep.build import VALIDATION_SHARE, build, relative_name
 from widtune.data_prep.errors import WidtuneError
-from widtune.data_prep.layouts import Layout, Sample, open_source
+from widtune.data_prep.layouts import Sample, open_source
 from widtune.data_prep.layouts.synthetic import MARKER
-from widtune.data_prep.lines import MARGIN, divide, tight_crop
+from widtune.data_prep.lines import MARGIN
 from widtune.data_prep.records import (
     DESCRIPTION,
-    SPLITS,
     Dataset,
     NewerFormatError,
-    PageRecord,
-    Shard,
-    Skipped,
-    Split,
-    decode_page,
     file_digest,
-    page_digest,
-    write_shard,
 )
-from widtune.data_prep.splits import Sheet, assign_splits, drop_repeats, group
 from widtune.data_prep.spool import Spool
 
 RECIPE = 1
 """Raised whenever the same files would be prepared differently, so that older sets are made again."""
-
-VALIDATION_SHARE = 0.2
-SHARD_BYTES = 64 * 2**20
 
 
 def prepare(
@@ -91,7 +76,7 @@ def prepare(
             staging.mkdir()
             try:
                 with Spool(staging) as spool:
-                    contents = _build(root, found, labelled, earlier, crop_forms, spool, run)
+                    contents = build(root, found, labelled, earlier, crop_forms, spool, run)
                 dataset = Dataset(
                     path=staging,
                     name=destination.name,
@@ -124,11 +109,6 @@ def _run(task: str, work: Callable[[Any], Any], items: Sequence[Any], *, progres
     return track(results, task, total=len(items), console=console, transient=True, disable=hidden)
 
 
-def _relative(path: Path, root: Path) -> str:
-    name = path.relative_to(root) if path.is_relative_to(root) else path
-    return os.fsencode(name.as_posix()).decode(errors="backslashreplace")
-
-
 def _source_hash(root: Path, samples: list[Sample], settings: object, run: Callable[..., Any]) -> str:
     files = sorted({file for sample in samples if sample.writer for file in (sample.path, *sample.parts)})
     digest = hashlib.sha256(repr([settings, *run("Checking files", file_digest, files)]).encode())
@@ -141,7 +121,7 @@ def _source_hash(root: Path, samples: list[Sample], settings: object, run: Calla
             sample.character,
             sample.same_sheet,
         )
-        digest.update(repr((_relative(sample.path, root), labels)).encode())
+        digest.update(repr((relative_name(sample.path, root), labels)).encode())
     return digest.hexdigest()
 
 
@@ -162,141 +142,3 @@ def _earlier(destination: Path) -> Dataset | None:
 
 def _is_intact(dataset: Dataset) -> bool:
     return all(file_digest(dataset.path / shard.file) == shard.sha256 for shard in dataset.shards)
-
-
-def _build(
-    root: Path,
-    layout: Layout,
-    samples: list[Sample],
-    earlier: Dataset | None,
-    crop_forms: bool,
-    spool: Spool,
-    run: Callable[..., Any],
-) -> dict[str, Any]:
-    """Write the shards and the contact sheet, and return the fields that describe them."""
-    outcomes = run("Reading pages", partial(_read, root=root, crop_forms=crop_forms, spool=spool), samples)
-    read = [item for outcome in outcomes for item in outcome]
-    sheets, repeats = drop_repeats([item for item in read if isinstance(item, Sheet)])
-    skipped = [item for item in read if isinstance(item, Skipped)] + repeats
-    if not sheets:
-        causes = "; ".join(f"{item.file}: {item.cause}" for item in skipped[:3])
-        raise WidtuneError(f"No page under {root} can be used ({len(skipped)} skipped). {causes}")
-    placed = assign_splits(sheets, protocol=layout.protocol, earlier=earlier.records if earlier else ())
-    warnings = []
-    if unused := len(sheets) - len(placed):
-        warnings.append(f"{unused} pages are unused: the protocol takes {len(layout.protocol)} of a writer.")
-    # A set with no training page at all is a list of queries for `evaluate`, and stays whole.
-    if trained := {sheet.writer for sheet in placed if sheet.split == "train"}:
-        untrained = [sheet for sheet in placed if sheet.writer not in trained]
-        skipped += [
-            Skipped(sheet.label, f"writer {sheet.writer} has no training page") for sheet in untrained
-        ]
-        placed = [sheet for sheet in placed if sheet.writer in trained]
-    records = [
-        record for parts in run("Dividing pages", partial(_cut, spool=spool), placed) for record in parts
-    ]
-    training = {(record.writer, record.document) for record in records if record.split == "train"}
-    records = [
-        replace(record, other_sheet=False) if (record.writer, record.document) in training else record
-        for record in records
-    ]
-    records.sort(key=lambda record: (SPLITS.index(record.split), record.writer, record.digest))
-    facts = [(r.digest, r.writer, r.split, r.character, r.other_sheet, r.reserved) for r in records]
-    draw_contact_sheet(spool.folder, ((record, spool.get(record.digest)) for record in choose_pages(records)))
-    return {
-        "content_hash": hashlib.sha256(repr(facts).encode()).hexdigest(),
-        "characters": records[0].character is not None,
-        "writers": sorted({record.writer for record in records}),
-        "records": records,
-        "skipped": skipped,
-        "warnings": [*warnings, *(_shortages(samples, placed, records) if trained else ())],
-        "shards": list(_write_shards(records, spool)),
-    }
-
-
-def _read(sample: Sample, *, root: Path, crop_forms: bool, spool: Spool) -> list[Sheet | Skipped]:
-    source = _relative(sample.path, root)
-    outcome: list[Sheet | Skipped] = []
-    try:
-        for number, page in sample.read(crop_forms=crop_forms):
-            try:
-                mask = require_ink(page)
-            except WidtuneError as error:
-                outcome.append(Skipped(source if number == 1 else f"{source}, page {number}", str(error)))
-                continue
-            cropped = page if sample.character else tight_crop(page, mask)
-            outcome.append(
-                Sheet(
-                    writer=sample.writer or "",
-                    source=source,
-                    page=number,
-                    digest=spool.put(cropped),
-                    sheet_digest=page_digest(page),
-                    shape=(cropped.shape[0], cropped.shape[1]),
-                    ink=int(np.count_nonzero(mask)),
-                    document=sample.document,
-                    character=sample.character,
-                    same_sheet=sample.same_sheet,
-                    split=sample.split,
-                )
-            )
-    except WidtuneError as error:
-        outcome.append(Skipped(source, str(error)))
-    return outcome
-
-
-def _cut(sheet: Sheet, *, spool: Spool) -> list[PageRecord]:
-    parts: dict[Split, tuple[str, tuple[int, ...]]] = {sheet.split or "train": (sheet.digest, sheet.shape)}
-    cuts: list[tuple[Split, float]] = [("test", 0.5)] if sheet.halve else []
-    if sheet.lend_lines:
-        cuts.append(("validation", 1 - VALIDATION_SHARE))
-    if cuts:
-        page = decode_page(spool.get(sheet.digest))
-        mask = ink_mask(page)
-        for split, share in cuts:
-            if halves := divide(page, mask, share):
-                (page, mask), (lower, _) = halves
-                parts[split] = spool.put(lower), lower.shape
-        parts["train"] = spool.put(page), page.shape
-    return [
-        PageRecord(
-            id=f"{sheet.source}:{sheet.page}:{split}",
-            writer=sheet.writer,
-            split=split,
-            document=sheet.document_name if sheet.document or not sheet.character else sheet.label,
-            source=sheet.source,
-            page=sheet.page,
-            character=sheet.character,
-            other_sheet=split != "train" and not sheet.same_sheet,
-            reserved=split == "test" and sheet.reserved,
-            height=shape[0],
-            width=shape[1],
-            digest=digest,
-            sheet_digest=sheet.sheet_digest,
-        )
-        for split, (digest, shape) in parts.items()
-    ]
-
-
-def _shortages(samples: list[Sample], sheets: list[Sheet], records: list[PageRecord]) -> Iterator[str]:
-    pages = group(records, lambda record: record.writer)
-    halved = {sheet.writer for sheet in sheets if sheet.halve}
-    tested = any(record.split == "test" for record in records)
-    named = {sample.writer for sample in samples if sample.split}
-    for writer in sorted({sample.writer or "" for sample in samples}):
-        splits = {record.split for record in pages.get(writer, [])}
-        wanted = SPLITS if writer in halved or (tested and writer not in named) else SPLITS[:2]
-        if not splits:
-            yield f"Writer {writer} is left out: they have no usable training page."
-        elif missing := [split for split in wanted if split not in splits]:
-            yield f"Writer {writer} has too little writing for a {' or '.join(missing)} page. Add another sheet."
-
-
-def _write_shards(records: list[PageRecord], spool: Spool) -> Iterator[Shard]:
-    for split in SPLITS:
-        own = [record for record in records if record.split == split]
-        count = min(len(own), -(-sum(spool.size(record.digest) for record in own) // SHARD_BYTES))
-        for index in range(count):
-            part = own[index * len(own) // count : (index + 1) * len(own) // count]
-            path = spool.folder / f"{split}-{index:05}-of-{count:05}.tfrecord"
-            yield write_shard(path, split, ((record, spool.get(record.digest)) for record in part))

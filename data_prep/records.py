@@ -61,7 +61,6 @@ class Skipped:
 class Shard:
     file: str
     split: Split
-    pages: int
     sha256: str
 
 
@@ -122,19 +121,18 @@ class Dataset:
         for shard in self.shards:
             if splits and shard.split not in splits:
                 continue
-            damaged = f"The shard {self.path / shard.file} is missing or corrupt. Prepare the data set again."
-            count = 0
+            path = self.path / shard.file
+            damaged = f"The shard {path} is corrupt, missing or changed. Prepare the data set again."
+            if file_digest(path) != shard.sha256:
+                raise WidtuneError(damaged)
             try:
-                for batch in tf.data.TFRecordDataset(str(self.path / shard.file)).batch(16):
+                for batch in tf.data.TFRecordDataset(str(path)).batch(16):
                     for serialized in batch.numpy():
                         features = tf.train.Example.FromString(serialized).features.feature
-                        count += 1
                         name, png = (features[key].bytes_list.value[0] for key in ("id", "image"))
                         yield records[name.decode()], png
-            except (tf.errors.OpError, KeyError) as error:
+            except tf.errors.OpError as error:
                 raise WidtuneError(damaged) from error
-            if count != shard.pages:
-                raise WidtuneError(damaged)
 
 
 class NewerFormatError(WidtuneError):
@@ -143,7 +141,6 @@ class NewerFormatError(WidtuneError):
 
 def write_shard(path: Path, split: Split, pages: Iterable[tuple[PageRecord, bytes]]) -> Shard:
     tf = _tensorflow()
-    count = 0
     with tf.io.TFRecordWriter(str(path)) as writer:
         for record, png in pages:
             example = tf.train.Example()
@@ -154,8 +151,7 @@ def write_shard(path: Path, split: Split, pages: Iterable[tuple[PageRecord, byte
             }.items():
                 example.features.feature[key].bytes_list.value.append(value)
             writer.write(example.SerializeToString(deterministic=True))
-            count += 1
-    return Shard(path.name, split, count, file_digest(path))
+    return Shard(path.name, split, file_digest(path))
 
 
 def encode_page(page: np.ndarray) -> bytes:

@@ -1,6 +1,7 @@
 """Printed rules: finding them at any small slope, and erasing them from under the handwriting."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
@@ -51,6 +52,20 @@ def find_rules(mask: np.ndarray, cells: np.ndarray) -> list[Rule]:
         if rule := _trace(mask, guess):
             rules.append(rule)
     return sorted(rules, key=lambda rule: rule.rows.mean())
+
+
+def clipped_rules(rules: list[Rule], height: int) -> Iterator[Rule]:
+    """On skewed ruled paper, the rules that leave the page at a corner and are too short to be found."""
+    if len(rules) < 3:
+        return
+    spacing = np.median(np.diff([rule.rows.mean() for rule in rules]))
+    for last, step in ((rules[0], -spacing), (rules[-1], spacing)):
+        rows = last.rows + step
+        while (
+            np.mean((rows > -CELL) & (rows < height + CELL)) > 0 and not 0 < rows.min() <= rows.max() < height
+        ):
+            yield replace(last, rows=rows)
+            rows = rows + step
 
 
 def erase_rule(mask: np.ndarray, rule: Rule) -> None:

@@ -12,7 +12,7 @@ __all__ = ["LAYOUTS", "Layout", "Sample", "default_name", "find_layout", "list_s
 # In the order in which they are tried.
 LAYOUTS: dict[str, Layout] = {
     module.LAYOUT.name: module.LAYOUT
-    for module in (manifest, synthetic, iam, firemaker, icdar17, cvl, jeita, casia, folders)
+    for module in (manifest, iam, firemaker, icdar17, cvl, jeita, casia, synthetic, folders)
 }
 
 
