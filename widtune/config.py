@@ -1,0 +1,175 @@
+"""The typed settings of one trial. docs/search-spaces.md explains each."""
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from widtune.data_prep.errors import WidtuneError
+
+STRIDES = {"compact": 8, "subregion": 16, "character": 8, "resnet18": 32}
+"""The built-in extractors, and the pixels between two cells of their output."""
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    names = sorted(known)
+    close = difflib.get_close_matches(word, names, n=1)
+    return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(names)}."
+
+
+class Settings(BaseModel):
+    """Frozen, and strict about keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def check_keys(cls, keys: Iterable[str]) -> None:
+        for key in keys:
+            if key not in cls.model_fields:
+                raise WidtuneError(f"Unknown setting {key!r}. {suggestion(str(key), cls.model_fields)}")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, values: Any) -> Any:
+        if isinstance(values, Mapping):
+            cls.check_keys(values)
+        return values
+
+    @classmethod
+    def parse(cls, values: Any) -> Self:
+        """Validate, with errors that name the setting, what is allowed and what came."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            name = ".".join(str(part) for part in first["loc"] if re.fullmatch(r"\w+", str(part)))
+            message = first["msg"].removeprefix("Value error, ").replace("Input should", "should")
+            raise WidtuneError(f"{name}: {message}; got {first['input']!r}." if name else message) from None
+
+
+class Block(Settings):
+    """One part of a page's descriptor."""
+
+    branch: Literal["net", "gradients"] = "net"
+    layer: str | None = None
+    """The layer of the net that gives the local features. By default, its output."""
+    scale: PositiveFloat = 1.0
+    encoding: Literal["vlad", "pooled"] = "vlad"
+    weight: PositiveFloat = 1.0
+
+
+GRADIENT_BLOCKS = (Block(branch="gradients"), Block(branch="gradients", scale=0.55))
+COMPACT_BLOCKS = (Block(layer="middle", weight=0.6), Block(layer="deep", weight=0.6))
+
+
+class Config(Settings):
+    """Symbols in comments are those of Nguyen et al. (2019)."""
+
+    # Which data
+    subset: str | None = None
+    writers: Annotated[int, Field(ge=2)] | None = None  # N_writers
+    seed: NonNegativeInt = 0
+
+    # Pages
+    binarize: Literal["clean", "otsu", "none"] = "clean"
+    writing_size: PositiveFloat | None = 16.0
+    scale: PositiveFloat = 1.0
+    normalize: bool = False
+    text_padding: bool = False
+
+    # Patches and tuples
+    patch_size: Annotated[int, Field(ge=16)] = 48  # k_sub_img
+    whole_page: bool = False
+    patch_count: PositiveInt = 1000  # N_sub_img, or N_character_img
+    tuple_size: PositiveInt = 4  # n
+    sampling: Literal["ink", "uniform"] = "ink"
+    ink_window: PositiveInt = 8
+    augment: bool = True
+
+    # Network
+    extractor: str = "compact"
+    weights: str | None = None
+    aggregator: Literal["average", "max", "akma"] = "average"
+    k: PositiveInt = 20  # K
+    head_norm: bool = True
+
+    # Training
+    megapixels: NonNegativeFloat = 450.0
+    epochs: PositiveInt | None = None
+    reshuffles: PositiveInt = 1  # p
+    patience: PositiveInt | None = None
+    batch_size: PositiveInt = 32
+    accumulate: PositiveInt = 1
+    optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
+    learning_rate: PositiveFloat = 4e-3
+    schedule: Literal["cosine", "constant"] = "cosine"
+    weight_decay: NonNegativeFloat = 0.05
+    label_smoothing: Share = 0.1
+    clip_norm: PositiveFloat | None = None
+    precision: Literal["auto", "float32", "mixed_bfloat16", "mixed_float16"] = "auto"
+
+    # Decision
+    decision: Literal["gallery", "mean", "vote"] = "gallery"
+    descriptor: Annotated[tuple[Block, ...], Field(min_length=1)] | None = None
+    query_patches: PositiveInt = 100
+    strangers: Annotated[float, Field(ge=0, le=0.5)] = 0.15
+    stranger_rate: Annotated[float, Field(gt=0, le=1)] = 0.05
+
+    @field_validator("extractor")
+    @classmethod
+    def _known_extractor(cls, name: str) -> str:
+        if name not in STRIDES and not re.fullmatch(r"[\w.]+:\w+", name):
+            raise ValueError(f"should be one of {', '.join(STRIDES)}, or module:function")
+        return name
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.weights and self.extractor != "resnet18":
+            raise ValueError(f"weights is for the resnet18 extractor; got extractor {self.extractor!r}.")
+        if self.batch_size % self.accumulate:
+            raise ValueError(f"accumulate must divide batch_size ({self.batch_size}); got {self.accumulate}.")
+        if self.head_norm and self.batch_size // self.accumulate < 2:
+            raise ValueError("head_norm needs at least 2 tuples a step: raise batch_size, or turn it off.")
+        if self.whole_page and (self.tuple_size > 1 or self.extractor == "character"):
+            raise ValueError("whole_page needs tuple_size 1, and an extractor other than character.")
+        if self.patience and not self.epochs:
+            raise ValueError("patience counts epochs: set epochs too.")
+        return self
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        own = COMPACT_BLOCKS if self.extractor == "compact" else (Block(),)
+        return self.descriptor or GRADIENT_BLOCKS + own
+
+    @property
+    def own_module(self) -> str | None:
+        """The module of a user's own extractor."""
+        return None if self.extractor in STRIDES else self.extractor.partition(":")[0]
+
+    def changed(self, **changes: Any) -> "Config":
+        return Config.parse({**self.model_dump(), **changes})
+
+    def canonical(self) -> "Config":
+        """The simplest config that trains the same model, so that a search can skip duplicates."""
+        aggregator = self.aggregator
+        if self.extractor in STRIDES and not self.whole_page:
+            side = 1 if self.extractor == "character" else -(-self.patch_size // STRIDES[self.extractor])
+            values = self.tuple_size * side**2
+            taken = {"average": values, "max": 1, "akma": self.k}[aggregator]
+            aggregator = "average" if taken >= values else "max" if taken == 1 else "akma"
+        return self.changed(aggregator=aggregator, k=self.k if aggregator == "akma" else 1)

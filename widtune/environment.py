@@ -1,0 +1,67 @@
+"""Variables that must be set before Ray, MLflow or TensorFlow is imported.
+
+By default Ray and MLflow contact outside hosts. Handwriting is personal data, so widtune's processes talk
+only to the servers that the user names.
+"""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+PRIVATE = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "off",
+    # Otherwise, under `uv run`, Ray uploads the current directory to the cluster.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_DISABLE_AGENT_HINT": "1",
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    "MLFLOW_ENABLE_AI_GATEWAY": "false",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
+
+DEFAULTS = {
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    # A fraction of a GPU is only bookkeeping to Ray. Without this, the first trial takes all its memory.
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    # MLflow's own retries would stall a command for minutes on a server that is down.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+}
+
+
+def configure() -> None:
+    os.environ.update(PRIVATE)
+    for name, value in DEFAULTS.items():
+        os.environ.setdefault(name, value)
+
+
+def load_keras() -> None:
+    """Import Keras without the lines that TensorFlow prints before it reads its own log level."""
+    configure()
+    if "keras" not in sys.modules:
+        with _held_back():
+            import keras  # noqa: F401
+
+
+@contextmanager
+def _held_back() -> Iterator[None]:
+    """Keep what native code writes to standard error, and show it only if the block fails."""
+    saved = os.dup(2)
+    with tempfile.TemporaryFile() as held:
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        except Exception:
+            held.seek(0)
+            os.write(saved, held.read())
+            raise
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)

@@ -1,0 +1,121 @@
+"""Prepared data sets as labelled samples: whole pages, or the short queries cut from them."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from widtune.config import Config
+from widtune.data_prep.cleanup import ink_mask
+from widtune.data_prep.errors import WidtuneError
+from widtune.data_prep.lines import strips
+from widtune.data_prep.records import Dataset, PageRecord, Split, decode_page
+from widtune.recognition.gallery import Entry
+
+SHORT_WIDTH = 18
+"""A short query is one line by this many times the collection's writing size: two or three words."""
+SHORT_CHARACTERS = 5
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One page, or all the separate characters that a writer has in one split."""
+
+    entry: Entry
+    split: Split
+    reserved: bool
+    data: str
+    stored: Sequence[bytes]
+
+    def images(self) -> list[np.ndarray]:
+        return [decode_page(png) for png in self.stored]
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """One data set or several. Joined, each writer's id begins with their set's name."""
+
+    datasets: Sequence[Dataset]
+
+    def __post_init__(self) -> None:
+        if len({dataset.characters for dataset in self.datasets}) > 1:
+            raise WidtuneError("A set of separate characters cannot be joined with a set of pages.")
+        if len(set(self.names)) < len(self.names):
+            raise WidtuneError(f"Joined data sets need different names; got {', '.join(self.names)}.")
+
+    @property
+    def names(self) -> list[str]:
+        return [dataset.name for dataset in self.datasets]
+
+    @property
+    def characters(self) -> bool:
+        return self.datasets[0].characters
+
+    @property
+    def synthetic(self) -> bool:
+        return any(dataset.synthetic for dataset in self.datasets)
+
+    @property
+    def content_hash(self) -> str:
+        hashes = [dataset.content_hash for dataset in self.datasets]
+        return hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
+
+    @cached_property
+    def records(self) -> list[tuple[str, str, PageRecord]]:
+        """Each record, after the name of its set and the id of its writer."""
+        return [
+            (dataset.name, self._id(dataset, record), record) for dataset in self.datasets for record in dataset.records
+        ]
+
+    def writers(self, config: Config, without: Sequence[str] = ()) -> list[str]:
+        """The writers that a config trains on or enrols, drawn by its seed where it asks for a number."""
+        names = config.subset.split("+") if config.subset else self.names
+        trainable = {writer for data, writer, record in self.records if record.split == "train" and data in names}
+        writers = sorted(trainable.difference(without))
+        if config.writers and config.writers < len(writers):
+            return sorted(np.random.default_rng(config.seed).choice(writers, config.writers, replace=False).tolist())
+        return writers
+
+    def samples(self, *splits: Split) -> Iterator[Sample]:
+        """Only the shards of these splits are opened."""
+        for dataset in self.datasets:
+            characters = defaultdict(list)
+            for record, png in dataset.read(*splits):
+                if self.characters:
+                    characters[record.writer, record.split].append((record, png))
+                else:
+                    yield self._sample(dataset, record, [png])
+            for _, group in sorted(characters.items()):
+                digest = hashlib.sha256("".join(record.digest for record, _ in group).encode()).hexdigest()[:32]
+                source = f"{len(group)} characters"
+                record = replace(group[0][0], digest=digest, sheet_digest=digest, source=source)
+                yield self._sample(dataset, record, [png for _, png in group])
+
+    def _id(self, dataset: Dataset, record: PageRecord) -> str:
+        return record.writer if len(self.datasets) == 1 else f"{dataset.name}/{record.writer}"
+
+    def _sample(self, dataset: Dataset, record: PageRecord, stored: list[bytes]) -> Sample:
+        trained = record.split == "train"
+        entry = Entry(
+            writer=self._id(dataset, record),
+            digest=record.digest,
+            sheet=record.sheet_digest,
+            source=record.source,
+            role="trained" if trained else "held out",
+            same_sheet=not trained and not record.other_sheet,
+        )
+        return Sample(entry, record.split, record.reserved, dataset.name, stored)
+
+
+def short_queries(images: list[np.ndarray], size: float, characters: bool, most: int) -> list[list[np.ndarray]]:
+    """Up to `most` short pieces of a sample, spread over it. They do not depend on any model's settings."""
+    if characters:
+        pieces = [images[start : start + SHORT_CHARACTERS] for start in range(0, len(images), SHORT_CHARACTERS)]
+    else:
+        boxes = strips(ink_mask(images[0]), round(SHORT_WIDTH * size))
+        pieces = [[images[0][top:bottom, left:right]] for top, bottom, left, right in boxes]
+    chosen = np.linspace(0, len(pieces) - 1, min(most, len(pieces))).round().astype(int)
+    return [pieces[place] for place in chosen]

@@ -1,0 +1,1 @@
+"""A page → its descriptor → a gallery of writers → a calibrated answer."""

@@ -1,0 +1,200 @@
+"""From likeness to evidence: whether a hand is known at all, whose it is, and how sure that is.
+
+A stranger is simulated by hiding a writer from the gallery and asking about their own writing. Scores are
+first put in units of the strangers' spread at the same amount of ink, so one threshold serves a word and a page.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy
+
+from widtune.recognition.gallery import Gallery
+
+LEAST_WRITERS = 4
+"""With fewer, hiding one leaves too little of a gallery to learn anything from."""
+LEAST_OTHER_SHEETS = 10
+"""With so many writers on two sheets, the flattering same-sheet matches are not needed."""
+CONFIDENCE = 0.9
+MOST_PROBES = 4000
+RIVALS = 3
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Scores of non-matches by the amount of ink, and the odds that a score beyond them is a match."""
+
+    span: tuple[float, float]
+    """The log amounts of ink that were seen. Beyond them, the nearest holds."""
+    mean: list[float]
+    log_spread: list[float]
+    shift: float
+    """How much higher the non-matches of writers unseen in training lie."""
+    slope: float
+    offset: float
+
+    @classmethod
+    def fit(cls, other: np.ndarray, other_ink: np.ndarray, unseen: np.ndarray, own: np.ndarray, own_ink: np.ndarray) -> "Evidence":
+        """`other` are the scores of non-matches, some by `unseen` writers, and `own` those of matches."""
+        x = np.log(other_ink)
+        degree = 0 if np.ptp(x) < 0.5 else 1 if len(x) < 200 else 2
+        mean = np.polyfit(x, other, degree)
+        errors = np.abs(other - np.polyval(mean, x))
+        log_spread = np.polyfit(x, np.log(errors + 0.3 * errors.mean() + 1e-6), min(degree, 1))
+        log_spread[-1] += np.log(np.sqrt(np.mean((errors / np.exp(np.polyval(log_spread, x))) ** 2)) + 1e-6)
+        plain = cls((float(x.min()), float(x.max())), mean.tolist(), log_spread.tolist(), 0.0, 1.0, 0.0)
+        units = plain.units(other, other_ink)
+        mixed = unseen.any() and not unseen.all()
+        shift = max(0.0, float(units[unseen].mean() - units[~unseen].mean())) if mixed else 0.0
+        slope, offset = _logistic(plain.units(own, own_ink), units + shift * ~unseen)
+        return cls(plain.span, plain.mean, plain.log_spread, shift, slope, offset)
+
+    def spread(self, ink: Any) -> Any:
+        return np.exp(np.polyval(self.log_spread, np.clip(np.log(ink), *self.span)))
+
+    def units(self, scores: Any, ink: Any) -> Any:
+        return (scores - np.polyval(self.mean, np.clip(np.log(ink), *self.span))) / self.spread(ink)
+
+    def log_ratio(self, scores: Any, ink: Any) -> Any:
+        return self.slope * self.units(scores, ink) + self.offset
+
+
+def standing(scores: np.ndarray) -> Any:
+    """The best score, less half of its nearest rivals': a stranger resembles several writers about equally."""
+    best = -np.sort(-scores, axis=-1)[..., : RIVALS + 1]
+    return best[..., 0] - 0.5 * best[..., 1:].clip(0).sum(axis=-1) / RIVALS
+
+
+def pair_ink(first: Any, second: Any) -> Any:
+    """A comparison is about as good as its shorter side."""
+    return 1 / (1 / first + 1 / second)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    known: Evidence
+    """On the `standing` of a query."""
+    pairs: Evidence
+    """On the likeness of two samples."""
+    sharpness: float
+    """Of the softmax among known writers."""
+    stranger_units: list[float]
+    """Evenly spaced quantiles of the strangers' standing."""
+    writers: int
+    matched_writers: int
+    same_sheet: bool
+    """The matches came from the sheets of the training pages, so probabilities are less sure on other sheets."""
+    least_ink: float
+
+    def threshold(self, rate: float) -> float:
+        """In units. At most `rate` of strangers pass it, allowing for how few writers it was measured on."""
+        if rate >= 1:
+            return -np.inf
+        allowed = max(0, scipy.stats.binom.ppf(1 - CONFIDENCE, self.writers, rate) - 1)
+        return float(np.quantile(self.stranger_units, 1 - (allowed + 0.5) / (self.writers + 1)))
+
+    def holds(self, rate: float) -> bool:
+        """Whether there were enough writers to see a rate this low."""
+        return rate * (self.writers + 1) >= 1
+
+    def units(self, scores: np.ndarray, ink: float) -> float:
+        return float(self.known.units(standing(scores), ink))
+
+    def probabilities(self, scores: np.ndarray, ink: float) -> np.ndarray:
+        """For each writer, at even prior odds of a known hand and a stranger's. The rest is the stranger's."""
+        doubt = 1 / (self.writers + 2)
+        known = np.clip(scipy.special.expit(self.known.log_ratio(standing(scores), ink)), doubt**2, 1 - doubt)
+        return known * scipy.special.softmax(self.sharpness * scores / self.known.spread(ink))
+
+    def log_ratio(self, likeness: Any, ink: Any) -> Any:
+        """The natural log of same hand against different hands. No more extreme than one in the writers seen."""
+        return np.clip(self.pairs.log_ratio(likeness, ink), -np.log(self.matched_writers + 1), np.log(self.writers + 1))
+
+
+def calibrate(gallery: Gallery) -> Calibration | None:
+    """None if the gallery has too few writers, or none with two pieces of writing."""
+    if len(gallery.writers) < LEAST_WRITERS:
+        return None
+    rng = np.random.default_rng(0)
+    rows = np.sort(rng.permutation(len(gallery.entries))[:MOST_PROBES])
+    entries = [gallery.entries[row] for row in rows]
+    probes = gallery.descriptors[rows].astype(np.float32)
+    ink = np.array([entry.ink for entry in gallery.entries]).clip(0.1)
+    truth = np.array([gallery.columns[entry.writer] for entry in entries])
+    trained = {entry.writer for entry in gallery.entries if entry.role == "trained"}
+    unseen = np.array([entry.writer not in trained for entry in entries])
+    matches, same_sheet = _matches(gallery, rows)
+    if not matches:
+        return None
+    asked = np.array(list(matches))
+
+    scores = gallery.scores(probes)
+    scores[np.arange(len(rows)), truth] = -1
+    as_stranger = standing(scores)
+    scores = scores[asked]
+    scores[np.arange(len(asked)), truth[asked]] = [probes[at] @ gallery.template(own) for at, own in matches.items()]
+    known = Evidence.fit(as_stranger, ink[rows], unseen, standing(scores), ink[rows[asked]])
+    units = known.units(as_stranger, ink[rows]) + known.shift * ~unseen
+    by_writer = 1 / np.bincount(truth)[truth]
+
+    members = rng.permutation([row for own in gallery.members.values() for row in own])[:200]
+    likeness = probes @ gallery.descriptors[members].astype(np.float32).T
+    first, second = np.nonzero(truth[:, None] != [gallery.columns[gallery.entries[row].writer] for row in members])
+    partners = [max(own, key=lambda row: ink[row]) for own in matches.values()]
+    pairs = Evidence.fit(
+        likeness[first, second],
+        pair_ink(ink[rows[first]], ink[members[second]]),
+        unseen[first],
+        np.einsum("ij,ij->i", probes[asked], gallery.descriptors[partners].astype(np.float32)),
+        pair_ink(ink[rows[asked]], ink[partners]),
+    )
+    return Calibration(
+        known=known,
+        pairs=pairs,
+        sharpness=_sharpness(scores / known.spread(ink[rows[asked]])[:, None], truth[asked]),
+        stranger_units=np.quantile(units, np.linspace(0, 1, 1001), weights=by_writer, method="inverted_cdf").tolist(),
+        writers=len(set(truth)),
+        matched_writers=len(set(truth[asked])),
+        same_sheet=same_sheet,
+        least_ink=float(np.quantile(ink[rows], 0.02)),
+    )
+
+
+def _matches(gallery: Gallery, rows: np.ndarray) -> tuple[dict[int, list[int]], bool]:
+    """For each probe that nothing was fitted on, the writer's entries that it may be matched with."""
+    other_sheet, same_sheet = {}, {}
+    for at, row in enumerate(rows):
+        entry = gallery.entries[row]
+        rest = [own for own in gallery.members[entry.writer] if gallery.entries[own].digest != entry.digest]
+        elsewhere = [own for own in rest if gallery.entries[own].sheet != entry.sheet and not entry.same_sheet]
+        if rest and entry.role != "trained":
+            (other_sheet if elsewhere else same_sheet)[at] = elsewhere or rest
+    enough = len({gallery.entries[rows[at]].writer for at in other_sheet}) >= LEAST_OTHER_SHEETS
+    return (other_sheet, False) if enough else (other_sheet | same_sheet, bool(same_sheet))
+
+
+def _logistic(matches: np.ndarray, others: np.ndarray) -> tuple[float, float]:
+    """Slope and offset of the log likelihood ratio. Platt's soft targets keep it finite where nothing overlaps."""
+    units = np.concatenate([matches, others])
+    counts = [len(matches), len(others)]
+    targets = np.repeat([(counts[0] + 1) / (counts[0] + 2), 1 / (counts[1] + 2)], counts)
+    weights = np.repeat([1 / counts[0], 1 / counts[1]], counts)
+
+    def loss(line: np.ndarray) -> tuple[float, list[float]]:
+        odds = line[0] * units + line[1]
+        errors = weights * (scipy.special.expit(odds) - targets)
+        return weights @ (np.logaddexp(0, odds) - targets * odds), [errors @ units, errors.sum()]
+
+    slope, offset = scipy.optimize.minimize(loss, [1.0, -2.0], jac=True, bounds=[(0, None), (None, None)]).x
+    return float(slope), float(offset)
+
+
+def _sharpness(scores: np.ndarray, truth: np.ndarray) -> float:
+    doubt = 1 / (len(truth) + 2)
+
+    def loss(sharpness: float) -> float:
+        logs = scipy.special.log_softmax(sharpness * scores, axis=1)
+        return -float((1 - doubt) * logs[np.arange(len(truth)), truth].mean() + doubt * logs.mean())
+
+    return float(scipy.optimize.minimize_scalar(loss, bounds=(0, 10), options={"xatol": 0.01}).x)

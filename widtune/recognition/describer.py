@@ -1,0 +1,148 @@
+"""What stands for a page: a list of blocks, each an encoding of one branch's local features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from keras import ops
+
+from widtune.config import Block
+from widtune.models import Aggregate, Network
+from widtune.recognition.encoding import Codebook, Metric, unit
+from widtune.recognition.features import FeatureReader, Features
+from widtune.recognition.gallery import Entry
+from widtune.recognition.pages import Page
+from widtune.recognition.threads import in_threads
+
+PASSAGE_INK = 16.0
+"""The writing in a passage that the metric is fitted on: two or three words."""
+MOST_PASSAGES = 6000
+CODEBOOK_PAGES = 64
+CODEBOOK_FEATURES = 40_000
+
+
+@dataclass(frozen=True)
+class Encoder:
+    block: Block
+    codebook: Codebook | None
+    """None in a pooled block."""
+    metric: Metric
+
+    def arrays(self, prefix: str) -> dict[str, np.ndarray]:
+        codebook = vars(self.codebook) if self.codebook else {}
+        return {f"{prefix}codebook.{name}": array for name, array in codebook.items()} | {
+            f"{prefix}metric.{name}": array.astype(np.float16) if name == "directions" else array
+            for name, array in vars(self.metric).items()
+        }
+
+    @classmethod
+    def from_arrays(cls, block: Block, arrays: dict[str, np.ndarray], prefix: str) -> "Encoder":
+        def part(name: str) -> dict[str, np.ndarray]:
+            start = f"{prefix}{name}."
+            return {
+                key.removeprefix(start): array.astype(np.float32)
+                for key, array in arrays.items()
+                if key.startswith(start)
+            }
+
+        return cls(block, Codebook(**part("codebook")) if block.encoding == "vlad" else None, Metric(**part("metric")))
+
+
+class Describer:
+    """Turns pages into descriptors: unit vectors whose product is the likeness of two hands."""
+
+    def __init__(self, encoders: Sequence[Encoder], network: Network | None, reader: FeatureReader | None = None) -> None:
+        self.encoders, self.network = encoders, network
+        self.read = reader or FeatureReader([encoder.block for encoder in encoders], network)
+
+    @classmethod
+    def fit(
+        cls, blocks: Sequence[Block], network: Network | None, pages: Sequence[Page], entries: Sequence[Entry]
+    ) -> tuple["Describer", list[np.ndarray]]:
+        """Fit each block's codebook and metric. Also returns each block's vectors of these pages."""
+        read = FeatureReader(blocks, network)
+        rng = np.random.default_rng(0)
+        order = rng.permutation(len(pages))
+        seen = dict(zip(order, in_threads(read, [pages[place] for place in order[:CODEBOOK_PAGES]]), strict=False))
+        share = CODEBOOK_FEATURES // len(seen)
+        codebooks = [
+            Codebook.fit(np.concatenate([rng.permutation(page[number].values)[:share] for page in seen.values()]))
+            if block.encoding == "vlad"
+            else None
+            for number, block in enumerate(blocks)
+        ]
+        counts = np.clip([round(entry.ink / PASSAGE_INK) for entry in entries], 2, 40)
+        counts[order[np.cumsum(counts[order]) > MOST_PASSAGES]] = 0
+
+        def pooled(place: int) -> list[np.ndarray]:
+            return [
+                _pool(found, codebook, network, [slice(None), *passages(found, pages[place].letter, counts[place])])
+                for found, codebook in zip(seen.pop(place, None) or read(pages[place]), codebooks, strict=True)
+            ]
+
+        encoders, vectors, writers = [], [], [entry.writer for entry in entries]
+        by_block = zip(*in_threads(pooled, range(len(pages))), strict=True)
+        for block, codebook, by_page in zip(blocks, codebooks, by_block, strict=True):
+            labels = np.repeat(np.unique(writers, return_inverse=True)[1], [len(rows) - 1 for rows in by_page])
+            metric = Metric.fit(np.concatenate([rows[1:] for rows in by_page]), labels, centre=codebook is None)
+            encoders.append(Encoder(block, codebook, metric))
+            vectors.append(metric(np.stack([rows[0] for rows in by_page])))
+        return cls(encoders, network, read), vectors
+
+    def encode(self, features: Sequence[Features], groups: Sequence[Sequence[np.ndarray | slice]]) -> np.ndarray:
+        """The descriptors of parts of a page. `groups` gives, for each block, the features of each part."""
+        vectors = [
+            encoder.metric(_pool(found, encoder.codebook, self.network, parts))
+            for encoder, found, parts in zip(self.encoders, features, groups, strict=True)
+        ]
+        return join([encoder.block for encoder in self.encoders], vectors)
+
+    def describe(self, page: Page) -> np.ndarray:
+        return self.encode(self.read(page), [[slice(None)]] * len(self.encoders))[0]
+
+    def block_vectors(self, pages: Sequence[Page]) -> list[np.ndarray]:
+        """Each block's vectors of many pages. `join` makes descriptors of them."""
+
+        def pooled(page: Page) -> list[np.ndarray]:
+            return [
+                _pool(found, encoder.codebook, self.network, [slice(None)])[0]
+                for encoder, found in zip(self.encoders, self.read(page), strict=True)
+            ]
+
+        by_page = list(in_threads(pooled, pages))
+        return [
+            encoder.metric(np.array([rows[number] for rows in by_page], np.float32).reshape(-1, len(encoder.metric.mean)))
+            for number, encoder in enumerate(self.encoders)
+        ]
+
+
+def join(blocks: Sequence[Block], vectors: Sequence[np.ndarray]) -> np.ndarray:
+    """The product of two joined descriptors is the weighted mean of their blocks' cosines."""
+    total = sum(block.weight for block in blocks)
+    weighted = [(block.weight / total) ** 0.5 * part for block, part in zip(blocks, vectors, strict=True)]
+    return np.concatenate(weighted, axis=-1, dtype=np.float32)
+
+
+def passages(features: Features, letter: float, count: int) -> list[np.ndarray]:
+    """The features in reading order, in `count` equal runs."""
+    if count == 0:
+        return []
+    rows, columns = features.places.T
+    runs = np.array_split(np.lexsort((columns, rows // (5 * letter))), count)
+    return [run for run in runs if len(run)]
+
+
+def _pool(
+    features: Features, codebook: Codebook | None, network: Network | None, groups: Sequence[np.ndarray | slice]
+) -> np.ndarray:
+    if codebook:
+        points, shares = codebook.assign(features.values)
+        return np.stack([codebook.pool(points[group], shares[group]) for group in groups])
+    kind, share = (network.config.aggregator, network.config.k / network.tuple_values) if network else ("average", 1)
+    vectors = []
+    for group in groups:
+        values = features.values[group]
+        # K is a share of a tuple's values, so that a page is pooled as a tuple was in training.
+        aggregate = Aggregate(kind, max(1, round(share * len(values))))
+        vectors.append(ops.convert_to_numpy(aggregate.call(ops.convert_to_tensor(values[None])))[0])
+    return unit(np.stack(vectors))

@@ -1,0 +1,178 @@
+"""A whole model: from the pixels of a scan to ranked writers, and a name only where the evidence holds one."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from widtune.config import Config
+from widtune.data_prep.cleanup import BLANK, skew_angle
+from widtune.data_prep.errors import WidtuneError
+from widtune.models import Network
+from widtune.recognition.calibration import Calibration, calibrate
+from widtune.recognition.describer import Describer
+from widtune.recognition.gallery import Entry, Gallery
+from widtune.recognition.pages import Page, Preparation, Scan
+from widtune.recognition.voting import Voter
+
+TOO_LITTLE = "there is too little writing to tell"
+STRANGER = "the hand is probably none of the known writers'"
+
+SIZE_TOLERANCE = 0.15
+"""In log units: how far one hand's measured size strays between pages at one resolution."""
+SECOND_LOOK_COST = 1.0
+"""In the strangers' spreads. Each further look is another chance for a stranger, so it must show more."""
+
+Hidden = Callable[[Entry], bool]
+
+
+@dataclass(frozen=True)
+class Card:
+    """Where a model came from, and what was measured of it."""
+
+    data: list[str]
+    data_hash: str
+    synthetic: bool
+    digests: list[str]
+    """Of every page in that data. One that is not here, from a sheet that is, overlaps a page that is."""
+    scores: dict[str, Any] = field(default_factory=dict)
+    forgotten: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    scores: np.ndarray
+    """For each of the model's writers."""
+    page: Page
+    """The page as it was judged."""
+    descriptor: np.ndarray | None = None
+    units: float = 0.0
+    """How far the best score stands above a stranger's, in their spreads."""
+    reason: str | None = None
+    """Why no writer is named."""
+
+
+@dataclass(frozen=True)
+class Identifier:
+    network: Network
+    preparation: Preparation
+    card: Card
+    classes: Sequence[str] = ()
+    """The writers of a classifier, as in the papers. A gallery model has the three parts below instead."""
+    describer: Describer | None = None
+    gallery: Gallery | None = None
+    calibration: Calibration | None = None
+
+    @property
+    def config(self) -> Config:
+        return self.network.config
+
+    @property
+    def writers(self) -> list[str]:
+        return self.gallery.writers if self.gallery else list(self.classes)
+
+    @cached_property
+    def voter(self) -> Voter:
+        return Voter(self.network, self.preparation, self.writers)
+
+    def parts(self) -> tuple[Describer, Gallery]:
+        if self.describer is None or self.gallery is None:
+            raise WidtuneError(
+                f"This needs a model whose decision is gallery; this one's is {self.config.decision}, "
+                "a classifier of a fixed list of writers."
+            )
+        return self.describer, self.gallery
+
+    def with_gallery(self, gallery: Gallery) -> "Identifier":
+        return replace(self, gallery=gallery, calibration=calibrate(gallery))
+
+    def caveat(self, stranger_rate: float | None = None) -> str | None:
+        """What a reader must know if the rate of naming a stranger is not held."""
+        rate = stranger_rate or self.config.stranger_rate
+        if self.gallery is None:
+            return "This model is a classifier: it is not calibrated, and names a known writer for any hand."
+        if self.calibration is None:
+            return "This model has too few writers to calibrate: it names its likeliest writer for any hand."
+        if not self.calibration.holds(rate):
+            return (
+                f"This model has too few writers to calibrate in full: with {self.calibration.writers}, it cannot "
+                f"show that it names at most {rate:.0%} of strangers."
+            )
+        return None
+
+    def judge(self, images: Sequence[np.ndarray], hidden: Hidden | None = None, stranger_rate: float | None = None) -> Verdict:
+        """Judge one grey page, or a writer's separate characters, without the `hidden` gallery entries."""
+        scan = None if self.preparation.cell else Scan.clean(images[0], self.preparation.binarize)
+        page = self.preparation.resize(scan, self.preparation.usual_zoom(scan)) if scan else self.preparation.apply(images)
+        if not (scan.size if scan else page.ink):
+            raise WidtuneError(BLANK)
+        if self.gallery is None:
+            return Verdict(self.voter.scores(page), page)
+        verdict = self._look(page, hidden)
+        if self.calibration is None:
+            return verdict
+        if scan and self.preparation.follow_size:
+            verdict = self._look_again(scan, verdict, hidden)
+        threshold = self._threshold if stranger_rate is None else self.calibration.threshold(stranger_rate)
+        if verdict.page.ink < self.calibration.least_ink and threshold > -np.inf:
+            return replace(verdict, reason=TOO_LITTLE)
+        return verdict if verdict.units >= threshold else replace(verdict, reason=STRANGER)
+
+    def probabilities(self, verdict: Verdict) -> np.ndarray:
+        if self.calibration:
+            return self.calibration.probabilities(verdict.scores, max(verdict.page.ink, 0.1))
+        # A classifier's scores are its own probabilities. A gallery this small has only a ranking to give.
+        return verdict.scores if self.gallery is None else (shares := (1 + verdict.scores) ** 4) / shares.sum()
+
+    def answer(self, verdict: Verdict, top: int, stranger_rate: float | None = None) -> dict[str, Any]:
+        writers, probabilities = self.writers, self.probabilities(verdict)
+        order = np.argsort(-verdict.scores, kind="stable")[:top]
+        return {
+            "writer": None if verdict.reason else writers[order[0]],
+            "reason": verdict.reason,
+            "candidates": [{"writer": writers[at], "probability": round(float(probabilities[at]), 4)} for at in order],
+            "calibrated": self.caveat(stranger_rate) is None,
+            **({"synthetic": True} if self.card.synthetic else {}),
+        }
+
+    @cached_property
+    def _threshold(self) -> float:
+        return self.calibration.threshold(self.config.stranger_rate) if self.calibration else -np.inf
+
+    def _look(self, page: Page, hidden: Hidden | None, cost: float = 0.0) -> Verdict:
+        describer, gallery = self.parts()
+        descriptor = describer.describe(page)
+        scores = gallery.scores_without(descriptor, hidden) if hidden else gallery.scores(descriptor)
+        units = self.calibration.units(scores, max(page.ink, 0.1)) - cost if self.calibration else 0.0
+        return Verdict(scores, page, descriptor, units)
+
+    def _look_again(self, scan: Scan, first: Verdict, hidden: Hidden | None) -> Verdict:
+        """A scan may have another resolution than the gallery's, or lie askew, and no tag can be trusted to say.
+
+        Unless the first look found a writer whose size is the page's, the page is tried at other sizes, and last
+        at the size of the likeliest writer. Another look wins only if it would name a writer by a clear margin.
+        """
+        gallery = self.parts()[1]
+
+        def misfit(verdict: Verdict) -> float:
+            return float(np.log(gallery.size_of(gallery.writers[verdict.scores.argmax()]) / verdict.page.size))
+
+        clear = self._threshold + SECOND_LOOK_COST
+        tolerance = SIZE_TOLERANCE * np.sqrt(1 + 40 / max(first.page.ink, 1))
+        if first.units >= clear and abs(misfit(first)) < 2 * tolerance:
+            return first
+        angle = skew_angle(first.page.mask) if first.page.ink > 60 else 0.0
+        angle = angle if abs(angle) >= 2 else 0.0
+
+        def look(size: float) -> Verdict:
+            return self._look(self.preparation.resize(scan, size / scan.size, angle), hidden, SECOND_LOOK_COST)
+
+        sizes = [size for size in self.preparation.letter * np.array([0.75, 1, 1.33]) if abs(np.log(size / first.page.size)) > 0.15]
+        others = [look(size) for size in sizes + [first.page.size] * bool(angle)]
+        best = max(others, key=lambda verdict: verdict.units)
+        if best.units + SECOND_LOOK_COST > first.units and abs(misfit(best)) > 0.07:
+            others.append(look(best.page.size * np.exp(misfit(best))))
+        fitting = [verdict for verdict in others if verdict.units >= self._threshold and abs(misfit(verdict)) < 2 * tolerance]
+        return max([first, *fitting], key=lambda verdict: verdict.units)

@@ -1,0 +1,144 @@
+"""Scans as a model sees them. Training, evaluation and identification all pass through `Preparation.apply`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from PIL import Image
+
+from widtune.config import Config
+from widtune.data_prep.cleanup import ink_mask, otsu_mask, writing_size
+from widtune.data_prep.grids import pool
+from widtune.data_prep.lines import ink_box
+from widtune.data_prep.patches import cut, ink_corners, shuffled, uniform_corners
+
+PAGE_SETTINGS = {"binarize", "writing_size", "scale"}
+"""With `patch_size` on character sets, the settings that decide a page's pixels."""
+
+CHARACTERS_A_ROW = 10
+SIZE_RANGE = 3.0
+"""Writing this many times larger than the collection's was scanned at another resolution."""
+
+
+@dataclass(frozen=True)
+class Page:
+    """Writing at working scale: 0 is paper and 255 is ink."""
+
+    pixels: np.ndarray
+    letter: float
+    """The collection's usual writing size, in these pixels."""
+    size: float
+    """This page's own writing size, in these pixels."""
+    grey: bool = False
+    """Not binarised, so the paper has its own shade."""
+    characters: int = 0
+    """If not zero, the page is a grid of this many separate characters."""
+
+    @property
+    def mask(self) -> np.ndarray:
+        return otsu_mask(255 - self.pixels) if self.grey else self.pixels >= 64
+
+    @cached_property
+    def ink(self) -> float:
+        """The amount of writing, in about letters. A thick pen gives no more than a thin one."""
+        side = max(1, round(self.letter / 2))
+        return float(np.count_nonzero(pool(self.mask, side, np.logical_or)) * (side / self.letter) ** 2 / 1.5)
+
+
+@dataclass(frozen=True)
+class Scan:
+    """A scan, cleaned and measured at its own resolution."""
+
+    pixels: np.ndarray
+    size: float
+
+    @classmethod
+    def clean(cls, grey: np.ndarray, binarize: str) -> "Scan":
+        mask = otsu_mask(grey) if binarize == "otsu" else ink_mask(grey)
+        top, bottom, left, right = ink_box(mask, 0 if binarize == "none" else 16)
+        mask = mask[top:bottom, left:right]
+        pixels = 255 - grey[top:bottom, left:right] if binarize == "none" else mask.view(np.uint8) * 255
+        return cls(pixels, writing_size(mask))
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """How a model scales its pages. Measured on training pages only."""
+
+    binarize: str
+    size: float
+    """The median writing size of the collection, as scanned."""
+    zoom: float
+    follow_size: bool
+    """Whether a page far from `size` is brought to it."""
+    cell: int
+    """The side that each character of a character set is brought to. Zero for running text."""
+    canvas: tuple[int, int] = (0, 0)
+    """The largest height and width of a training page, which `text_padding` and `whole_page` fill."""
+    levels: tuple[float, float] = (0.0, 255.0)
+    """The mean and deviation of training pixels."""
+
+    @classmethod
+    def fit(cls, config: Config, size: float, characters: bool) -> "Preparation":
+        zoom = config.scale * (config.writing_size / size if config.writing_size else 1)
+        cell = config.patch_size if characters else 0
+        return cls(config.binarize, size, zoom, config.writing_size is not None and not characters, cell)
+
+    @property
+    def letter(self) -> float:
+        return self.cell / 2 or self.size * self.zoom
+
+    def apply(self, images: Sequence[np.ndarray]) -> Page:
+        """One grey page, or the separate characters that stand for one."""
+        if self.cell:
+            return self._grid(images)
+        (grey,) = images
+        scan = Scan.clean(grey, self.binarize)
+        return self.resize(scan, self.usual_zoom(scan))
+
+    def usual_zoom(self, scan: Scan) -> float:
+        """The size of a hand helps to tell it, so pages share one zoom unless that cannot be right."""
+        ratio = scan.size / self.size
+        return self.zoom / ratio if self.follow_size and ratio > SIZE_RANGE else self.zoom
+
+    def resize(self, scan: Scan, zoom: float, angle: float = 0.0) -> Page:
+        """`angle` is the slope of the scan's lines, to be levelled."""
+        pixels = rescale(scan.pixels, zoom)
+        if angle:
+            pixels = np.asarray(Image.fromarray(pixels).rotate(-angle, Image.Resampling.BICUBIC, expand=True))
+        return Page(pixels, self.letter, scan.size * zoom, self.binarize == "none")
+
+    def _grid(self, images: Sequence[np.ndarray]) -> Page:
+        cell, columns = self.cell, min(len(images), CHARACTERS_A_ROW)
+        pixels = np.zeros((-(-len(images) // columns) * cell, columns * cell), np.uint8)
+        for place, grey in enumerate(images):
+            ink = 255 - grey if self.binarize == "none" else otsu_mask(grey).view(np.uint8) * 255
+            side = max(ink.shape)
+            square = np.empty((side, side), np.uint8)
+            cut(ink, (ink.shape[0] - side) // 2, (ink.shape[1] - side) // 2, square)
+            top, left = np.multiply(divmod(place, columns), cell)
+            pixels[top : top + cell, left : left + cell] = rescale(square, cell / side)
+        return Page(pixels, self.letter, self.letter, self.binarize == "none", len(images))
+
+    def patch_shape(self, config: Config) -> tuple[int, int]:
+        return self.canvas if config.whole_page else (config.patch_size, config.patch_size)
+
+    def draw_corners(self, page: Page, config: Config, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Where the patches of a page lie, as (top, left)."""
+        if config.whole_page:
+            return np.zeros((1, 2), int)
+        if page.characters:
+            places = shuffled(page.characters, count, rng)
+            return np.stack(np.divmod(places, CHARACTERS_A_ROW), axis=1) * self.cell
+        if config.sampling == "ink":
+            return ink_corners(page.mask, count, config.patch_size, config.ink_window, rng)
+        area = self.canvas if config.text_padding else (page.pixels.shape[0], page.pixels.shape[1])
+        return uniform_corners(area, count, self.patch_shape(config), rng)
+
+
+def rescale(pixels: np.ndarray, zoom: float) -> np.ndarray:
+    if zoom == 1:
+        return pixels
+    size = (max(1, round(pixels.shape[1] * zoom)), max(1, round(pixels.shape[0] * zoom)))
+    return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.HAMMING, reducing_gap=1.0))

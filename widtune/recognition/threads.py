@@ -1,0 +1,33 @@
+"""Work on many pages at once. TensorFlow, Pillow and NumPy release the interpreter's lock."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from joblib import cpu_count
+from threadpoolctl import threadpool_limits
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MOST_THREADS = 8
+"""Each holds a page, so this bounds the memory."""
+
+
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Results in order. Only a few items are taken ahead of the consumer."""
+    # Ray tells a trial its share of the cores in this variable.
+    threads = min(int(os.environ.get("OMP_NUM_THREADS", cpu_count())), MOST_THREADS)
+    if threads <= 1:
+        yield from map(work, items)
+        return
+    waiting: deque[Future[Result]] = deque()
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as executor:
+        for item in items:
+            waiting.append(executor.submit(work, item))
+            if len(waiting) > 2 * threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()

@@ -1,0 +1,46 @@
+"""Training batches. Each depends only on the seed and the step, so a resumed trial sees the same ones."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from widtune.config import Config
+from widtune.data_prep.patches import augment, cut, draw_tuples
+from widtune.recognition.pages import Page, Preparation
+
+
+class Sampler:
+    """Draws `patch_count` patches of each page once, then deals each writer's into new tuples every pass."""
+
+    def __init__(self, config: Config, preparation: Preparation, pages: Sequence[Page], labels: Sequence[int]) -> None:
+        self.config, self.shape = config, preparation.patch_shape(config)
+        self._pixels = [page.pixels for page in pages]
+        rng = np.random.default_rng(config.seed)
+        pools: list[list[np.ndarray]] = [[] for _ in range(max(labels) + 1)]
+        for number, (page, label) in enumerate(zip(pages, labels, strict=True)):
+            count = min(config.patch_count, page.characters or config.patch_count)
+            corners = preparation.draw_corners(page, config, count, rng)
+            pools[label].append(np.insert(corners, 0, number, axis=1).astype(np.int32))
+        self._pools = [np.concatenate(pool) for pool in pools]
+        # Every writer has as many tuples a pass, whatever their number of pages: the classes are balanced.
+        median = int(np.median([len(pool) for pool in self._pools]))
+        self._tuples = max(median // config.tuple_size, -(-config.batch_size // len(pools)))
+        self.steps_a_pass = self._tuples * len(pools) // config.batch_size
+        self._dealt = (-1, np.empty(0), np.empty(0))
+
+    def batch(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """Tuples of uint8 patches, and their writers."""
+        config = self.config
+        turn, place = divmod(step, self.steps_a_pass)
+        if self._dealt[0] != turn:
+            sizes, rng = [len(pool) for pool in self._pools], np.random.default_rng([config.seed, 1, turn])
+            self._dealt = (turn, *draw_tuples(sizes, config.tuple_size, self._tuples, rng))
+        chosen = slice(place * config.batch_size, (place + 1) * config.batch_size)
+        labels, members = self._dealt[1][chosen], self._dealt[2][chosen]
+        tuples = np.empty((config.batch_size, config.tuple_size, *self.shape), np.uint8)
+        for label, places, patches in zip(labels, members, tuples, strict=True):
+            for (page, top, left), patch in zip(self._pools[label][places].tolist(), patches, strict=True):
+                cut(self._pixels[page], top, left, patch, wrap=config.text_padding)
+        if config.augment:
+            augment(tuples, np.random.default_rng([config.seed, 2, step]))
+        return tuples, labels

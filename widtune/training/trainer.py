@@ -1,0 +1,90 @@
+"""Gradient steps on one network, and the state needed to take them up again."""
+
+import math
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import keras
+import numpy as np
+
+from widtune.config import Config
+from widtune.data_prep.errors import WidtuneError
+from widtune.models import Network, choose_precision
+from widtune.models.devices import use_xla
+from widtune.training.sampler import Sampler
+
+WARM_UP = 0.03
+
+
+class Trainer:
+    def __init__(self, network: Network, sampler: Sampler) -> None:
+        config = network.config
+        self.config, self.sampler, self.step = config, sampler, 0
+        self.pixels_a_step = config.batch_size * config.tuple_size * math.prod(sampler.shape)
+        self.steps = (
+            config.epochs * config.reshuffles * sampler.steps_a_pass
+            if config.epochs
+            else math.ceil(config.megapixels * 1e6 / self.pixels_a_step)
+        )
+        self.model = network.classifier(sampler.shape)
+        self.model.compile(
+            _optimizer(config, self.steps),
+            keras.losses.CategoricalCrossentropy(from_logits=True, label_smoothing=config.label_smoothing),
+            jit_compile=use_xla(),
+            auto_scale_loss=False,
+        )
+        self.model.optimizer.build(self.model.trainable_variables)
+        self._writers = self.model.output_shape[-1]
+
+    def train(self, until: int) -> Iterator[float]:
+        """Yields the loss after each step. The next batch is cut while the last one trains."""
+        with ThreadPoolExecutor(1) as executor:
+            coming = executor.submit(self.sampler.batch, self.step)
+            while self.step < until:
+                batch, coming = coming.result(), executor.submit(self.sampler.batch, self.step + 1)
+                loss = self.train_on(*batch)
+                self.step += 1
+                if not math.isfinite(loss):
+                    raise WidtuneError(f"The loss went to NaN at step {self.step}. Lower learning_rate.")
+                yield loss
+
+    def train_on(self, tuples: np.ndarray, labels: np.ndarray) -> float:
+        targets = keras.utils.to_categorical(labels, self._writers).astype(np.float32)
+        parts = zip(np.split(tuples, self.config.accumulate), np.split(targets, self.config.accumulate), strict=True)
+        self.model.reset_metrics()
+        return [float(self.model.train_on_batch(*part)) for part in parts][-1]
+
+    def state(self) -> list[np.ndarray]:
+        """The weights first, as `model.get_weights` gives them, then all else that a step changes."""
+        return [variable.numpy() for variable in self._variables()]
+
+    def restore(self, state: list[np.ndarray], step: int) -> None:
+        for variable, value in zip(self._variables(), state, strict=True):
+            variable.assign(value)
+        self.step = step
+
+    def _variables(self) -> list[keras.Variable]:
+        weights = self.model.weights
+        seeds = [variable for variable in self.model.variables if "seed_generator" in variable.path]
+        return [*weights, *seeds, *self.model.optimizer.variables]
+
+
+def _optimizer(config: Config, steps: int) -> keras.Optimizer:
+    rate = config.learning_rate
+    if config.schedule == "cosine":
+        # Keras counts a schedule in updates, whatever the number of parts that each is accumulated from.
+        warm = math.ceil(WARM_UP * steps)
+        rate = keras.optimizers.schedules.CosineDecay(0.0, max(1, steps - warm), warmup_target=rate, warmup_steps=warm)
+    shared = {
+        "learning_rate": rate,
+        "global_clipnorm": config.clip_norm,
+        "gradient_accumulation_steps": config.accumulate if config.accumulate > 1 else None,
+    }
+    if config.optimizer == "sgd":
+        optimizer = keras.optimizers.SGD(momentum=0.9, **shared)
+    elif config.optimizer == "adam":
+        optimizer = keras.optimizers.Adam(**shared)
+    else:
+        optimizer = keras.optimizers.AdamW(weight_decay=config.weight_decay, **shared)
+    scaled = choose_precision(config) == "mixed_float16"
+    return keras.optimizers.LossScaleOptimizer(optimizer) if scaled else optimizer

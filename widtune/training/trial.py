@@ -1,0 +1,112 @@
+"""One config from its first step to its last, in rounds that each end with a score and a checkpoint."""
+
+import io
+import json
+import math
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from widtune.config import Config
+from widtune.models import Network
+from widtune.training.material import Material
+from widtune.training.sampler import Sampler
+from widtune.training.trainer import Trainer
+from widtune.training.validation import validate
+
+RUNGS = (1 / 9, 1 / 3, 1)
+"""The shares of a budget in pixels at which a trial is scored."""
+CURVE_POINTS = 10
+SAVE_SECONDS = 120
+
+Report = dict[str, Any]
+
+
+class Trial:
+    def __init__(self, config: Config, material: Material, cache: Path) -> None:
+        self.config, self.material, self.cache = config, material, cache
+        entries, pages = zip(*material.fitted, strict=True)
+        classes, labels = np.unique([entry.writer for entry in entries], return_inverse=True)
+        self.network = Network.build(config, len(classes), material.preparation.levels)
+        self.trainer = Trainer(self.network, Sampler(config, material.preparation, pages, labels.tolist()))
+        self.reports: list[Report] = []
+        self._best: list[np.ndarray] = []
+        self._seconds = 0.0
+
+    @property
+    def stops(self) -> list[int]:
+        """The step at which each round ends."""
+        epochs = self.config.epochs
+        shares = [epoch / epochs for epoch in range(1, epochs + 1)] if epochs else RUNGS
+        return sorted({math.ceil(round(share * self.trainer.steps, 6)) for share in shares})
+
+    def run(
+        self, save: Callable[[bytes], object] = lambda _: None, deadline: float = math.inf
+    ) -> Iterator[Report]:
+        """A report for each round, those of a restored checkpoint first. Past `deadline`, the round is the last."""
+        yield from list(self.reports)
+        for stop in self.stops[len(self.reports) :]:
+            if self.reports and self.reports[-1]["last"]:
+                return
+            first, losses = self.trainer.step, []
+            mark = time.monotonic()
+            for loss in self.trainer.train(stop):
+                losses.append(loss)
+                if time.time() > deadline:
+                    break
+                if time.monotonic() - mark > SAVE_SECONDS:
+                    self._seconds, mark = self._seconds + time.monotonic() - mark, time.monotonic()
+                    save(self.checkpoint())
+            figures = validate(self.network, self.material, self.cache)
+            self._seconds += time.monotonic() - mark
+            self.reports.append(self._report(figures, first, losses, time.time() > deadline))
+            save(self.checkpoint())
+            yield self.reports[-1]
+
+    def _report(self, figures: Report, first: int, losses: list[float], late: bool) -> Report:
+        config, step = self.config, self.trainer.step
+        kept = self.reports[-1]["kept"] if self.reports else None
+        # By epochs, the best one is kept, as in the papers. A budget in pixels ends on its lowest learning rate.
+        if not (config.epochs and kept) or (figures["top1"], figures["smooth"]) > (kept["top1"], kept["smooth"]):
+            kept = {**figures, "round": len(self.reports)}
+            self._best = self.trainer.model.get_weights() if config.epochs else []
+        waited = len(self.reports) - int(np.argmax([*(past["top1"] for past in self.reports), figures["top1"]]))
+        complete = step == self.trainer.steps or waited >= (config.patience or math.inf)
+        runs = np.array_split(np.arange(len(losses)), min(CURVE_POINTS, len(losses))) if losses else []
+        return {
+            "round": len(self.reports),
+            "step": step,
+            "progress": step / self.trainer.steps if self.trainer.steps else 1.0,
+            "megapixels": step * self.trainer.pixels_a_step / 1e6,
+            "seconds": self._seconds,
+            "losses": [(first + int(run[-1]) + 1, float(np.take(losses, run).mean())) for run in runs],
+            "top1": figures["top1"],
+            "net_top1": figures["net_top1"],
+            "smooth": figures["smooth"],
+            "kept": kept,
+            "complete": complete,
+            "last": complete or late,
+        }
+
+    def checkpoint(self) -> bytes:
+        state = self.trainer.state()
+        notes = {"step": self.trainer.step, "seconds": self._seconds, "reports": self.reports, "state": len(state)}
+        buffer = io.BytesIO()
+        np.savez(buffer, *state, *self._best, notes=json.dumps(notes))
+        return buffer.getvalue()
+
+    def restore(self, checkpoint: bytes) -> None:
+        stored = np.load(io.BytesIO(checkpoint))
+        notes = json.loads(str(stored["notes"]))
+        arrays = [stored[f"arr_{number}"] for number in range(len(stored) - 1)]
+        self.trainer.restore(arrays[: notes["state"]], notes["step"])
+        self._best, self._seconds, self.reports = arrays[notes["state"] :], notes["seconds"], notes["reports"]
+
+    def kept_network(self) -> Network:
+        """The network that the last report's `kept` scores belong to. Training cannot go on after this."""
+        if self._best:
+            self.trainer.model.set_weights(self._best)
+        return self.network

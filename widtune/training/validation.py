@@ -1,0 +1,98 @@
+"""Scoring a network on the validation queries, with its fixed blocks and without them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import Timeout
+
+from widtune.config import Block
+from widtune.evaluation.metrics import accuracy, ranks, smooth_score
+from widtune.models import Network
+from widtune.recognition.describer import Describer, Encoder, join
+from widtune.recognition.gallery import Gallery
+from widtune.recognition.voting import Voter
+from widtune.training.cache import cached
+from widtune.training.material import Material
+
+
+@dataclass(frozen=True)
+class FittedBlock:
+    encoder: Encoder
+    train: np.ndarray
+    """This block's vector of each training page."""
+    queries: np.ndarray
+
+
+def fit_blocks(blocks: Sequence[Block], network: Network | None, material: Material) -> list[FittedBlock]:
+    if not blocks:
+        return []
+    entries, pages = zip(*material.fitted, strict=True)
+    describer, fitted = Describer.fit(blocks, network, pages, entries)
+    strange = np.array([entry.writer in material.strangers for entry, _ in material.train])
+    strangers = describer.block_vectors([page for entry, page in material.train if entry.writer in material.strangers])
+    queries = describer.block_vectors([page for _, page in material.queries])
+    order = np.argsort(np.argsort(strange, kind="stable"))
+    return [
+        FittedBlock(encoder, np.concatenate([own, others])[order], asked)
+        for encoder, own, others, asked in zip(describer.encoders, fitted, strangers, queries, strict=True)
+    ]
+
+
+def fixed_blocks(blocks: Sequence[Block], material: Material, cache: Path) -> list[FittedBlock]:
+    """Blocks that no training changes are fitted once a search. Trials that meet here share the work."""
+
+    def build(block: Block, folder: Path) -> None:
+        (fitted,) = fit_blocks([block], None, material)
+        arrays: dict[str, Any] = {"train": fitted.train, "queries": fitted.queries, **fitted.encoder.arrays("")}
+        np.savez(folder / "block.npz", **arrays)
+
+    def folder(block: Block, wait: bool) -> Path:
+        return cached(cache, (material.key, block.scale, block.encoding), partial(build, block), wait=wait)
+
+    for block in blocks:
+        with suppress(Timeout):
+            folder(block, wait=False)
+    stored = [dict(np.load(folder(block, wait=True) / "block.npz")) for block in blocks]
+    return [
+        FittedBlock(Encoder.from_arrays(block, arrays, ""), arrays["train"], arrays["queries"])
+        for block, arrays in zip(blocks, stored, strict=True)
+    ]
+
+
+def all_blocks(network: Network, material: Material, cache: Path) -> list[FittedBlock]:
+    blocks = network.config.blocks
+    fixed = fixed_blocks([block for block in blocks if block.branch != "net"], material, cache)
+    return fixed + fit_blocks([block for block in blocks if block.branch == "net"], network, material)
+
+
+def validate(network: Network, material: Material, cache: Path) -> dict[str, Any]:
+    if network.config.decision == "gallery":
+        return score_blocks(all_blocks(network, material, cache), material)
+    voter = Voter(network, material.preparation, material.writers)
+    figures = _figures(np.stack([voter.scores(page) for _, page in material.queries]), material)
+    return {**figures, "net_top1": figures["top1"]}
+
+
+def score_blocks(fitted: Sequence[FittedBlock], material: Material) -> dict[str, Any]:
+    """Fixed filters score well with no training and would hide a broken trainer, so the net is scored alone too."""
+
+    def figures(chosen: Sequence[FittedBlock]) -> dict[str, Any]:
+        blocks = [part.encoder.block for part in chosen]
+        gallery = Gallery([entry for entry, _ in material.train], join(blocks, [part.train for part in chosen]))
+        return _figures(gallery.scores(join(blocks, [part.queries for part in chosen])), material)
+
+    net = [part for part in fitted if part.encoder.block.branch == "net"]
+    return {**figures(fitted), "net_top1": figures(net)["top1"] if net else None}
+
+
+def _figures(scores: np.ndarray, material: Material) -> dict[str, Any]:
+    entries = [entry for entry, _ in material.queries]
+    writers = [entry.writer for entry in entries]
+    truth = np.searchsorted(material.writers, writers)
+    figures = accuracy(ranks(scores, truth), writers, [entry.same_sheet for entry in entries])
+    return {**figures, "smooth": smooth_score(scores, truth)}
