@@ -74,8 +74,8 @@ def skew_angle(mask: np.ndarray) -> float:
 def writing_size(mask: np.ndarray) -> float:
     """The size of the writing in pixels, near its x-height. Zero on a blank page.
 
-    It is how far a stretch of a few letters must be moved down to overlap itself by half. That depends
-    little on the pen, and not on whether letters are joined or strokes are broken.
+    It is how far a stretch of a few letters must be moved down to lose half of its overlap with itself. That
+    depends little on the pen, and not on whether letters are joined or strokes are broken.
     """
     factor = int(np.clip(min(mask.shape) // 500, 1, 5))
     counts = pool(mask.view(np.uint8), factor, np.add, across=8 * factor)
@@ -85,14 +85,17 @@ def writing_size(mask: np.ndarray) -> float:
     counts = counts[inked[0] : inked[-1] + 1]
     length = scipy.fft.next_fast_len(2 * len(counts), real=True)
     size = 30.0
-    # The stretch is eight sizes long, so the estimate is repeated until it no longer depends on its start.
+    # The stretch is about five sizes long, so the estimate is repeated until it settles.
     for _ in range(4):
-        starts = np.arange(0, counts.shape[1], max(1, round(size / (2 * factor))))
+        starts = np.arange(0, counts.shape[1], max(1, round(size / (3 * factor))))
         halves = np.pad(np.add.reduceat(counts, starts, axis=1, dtype=np.float32), ((0, 0), (1, 1)))
         power = np.abs(scipy.fft.rfft(halves[:, 1:] + halves[:, :-1], length, axis=0)) ** 2
         overlap = scipy.fft.irfft(power.sum(axis=1), length)
-        shift = int(np.argmax(overlap < overlap[0] / 2))
-        exact = shift - (overlap[0] / 2 - overlap[shift]) / (overlap[shift - 1] - overlap[shift])
+        # Crowded or sloping lines overlap at every shift, so there the level is taken above that floor.
+        floor = overlap[: min(int(2.5 * size / factor) + 2, length // 2 + 1)].min()
+        level = max(0.45 * overlap[0], 0.75 * floor + 0.25 * overlap[0])
+        shift = int(np.argmax(overlap < level))
+        exact = shift - (level - overlap[shift]) / (overlap[shift - 1] - overlap[shift])
         previous, size = size, float(1.5 * factor * exact)
         if abs(size - previous) < 0.1 * size:
             break

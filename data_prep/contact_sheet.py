@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageOps
 
 from widtune.data_prep.records import SPLITS, PageRecord, decode_page
 
-FILE = "contact-sheet.png"
+CONTACT_SHEET = "contact-sheet.png"
 
 _WRITERS = 16
 _WIDTH, _HEIGHT, _CAPTION = 300, 200, 20
@@ -31,4 +31,4 @@ def draw_contact_sheet(folder: Path, pages: Iterable[tuple[PageRecord, bytes]]) 
         page = Image.fromarray(decode_page(png))
         sheet.paste(ImageOps.contain(page, (_WIDTH - 8, _HEIGHT - _CAPTION - 4)), (left, top + _CAPTION))
         ImageDraw.Draw(sheet).text((left, top + 4), f"{record.writer}: {record.split}", fill=0, font_size=13)
-    sheet.crop((0, 0, sheet.width, (len(places) + 1) // 2 * _HEIGHT)).save(folder / FILE)
+    sheet.crop((0, 0, sheet.width, (len(places) + 1) // 2 * _HEIGHT)).save(folder / CONTACT_SHEET)

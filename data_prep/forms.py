@@ -15,7 +15,7 @@ def crop_form(page: np.ndarray) -> np.ndarray:
     if not has_form_shape(page):
         return page
     height = len(page)
-    marks = page < 0.8 * np.median(page[::32, ::32])
+    marks = page < int(0.8 * np.median(page[::32, ::32]))
     rules = [
         rule
         for rule in find_rules(marks, pool(marks, CELL, np.logical_or))

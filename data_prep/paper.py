@@ -46,21 +46,37 @@ def paper_levels(page: np.ndarray) -> tuple[np.ndarray, int]:
 def surroundings(page: np.ndarray, levels: np.ndarray, block: int) -> np.ndarray:
     """The cells of `paper_levels` that are desk or scanner lid. Shadows fade in; these begin at an edge."""
     bright = float(np.percentile(levels, 95))
-    edges = spread(levels, np.minimum) < 0.8 * spread(levels, np.maximum)
+    barriers = (spread(levels, np.minimum) < 0.8 * spread(levels, np.maximum)) | _textured(
+        page, levels, block
+    )
     outside = levels < 0.2 * bright
-    if edges.any():
-        regions, count = scipy.ndimage.label(~edges)
+    if barriers.any():
+        regions, count = scipy.ndimage.label(~barriers)
         sizes = np.bincount(regions.ravel(), minlength=count + 1)
         sizes[0] = 0
         sheet = np.zeros_like(outside)
         for region in np.flatnonzero(sizes > 0.05 * levels.size):
             cells = regions == region
             level = np.percentile(levels[cells], 75) / max(bright, 1)
-            sides = sum(bool(side.any()) for side in (cells[0], cells[-1], cells[:, 0], cells[:, -1]))
-            # A darker region is paper in shadow only if it is as smooth as paper and does not frame the rest.
-            smooth = np.median(page[::block, ::block][cells] / np.maximum(levels[cells], 1)) > 0.88
-            if level > 0.85 or (level > 0.3 and smooth and sides < 4):
+            # A darker region is paper in shadow, unless it frames the rest.
+            frames = all(side.any() for side in (cells[0], cells[-1], cells[:, 0], cells[:, -1]))
+            if level > (0.85 if frames else 0.3):
                 sheet |= cells
         if sheet.any():
             outside |= ~scipy.ndimage.binary_fill_holes(sheet)
     return outside
+
+
+def _textured(page: np.ndarray, levels: np.ndarray, block: int) -> np.ndarray:
+    """Cells of wood or cloth beside smooth paper. Even under dense writing, most of the paper is bare."""
+    samples = [page[offset::block, offset::block] for offset in range(0, block, block // 4)]
+    bare = np.zeros(levels.shape, np.float32)
+    for sample in samples:
+        rows, columns = sample.shape
+        bare[:rows, :columns] += sample > 0.88 * levels[:rows, :columns]
+        bare[rows:] += 1
+        bare[:rows, columns:] += 1
+    bare = scipy.ndimage.uniform_filter(bare / len(samples), 5)
+    rough = (bare < 0.5) & (np.percentile(bare, 80) > 0.9)
+    # The average blurs the desk's edge, so it is pushed back out; but not around a mere blot of ink.
+    return scipy.ndimage.maximum_filter(rough, 5) if rough.mean() > 0.02 else np.zeros_like(rough)

@@ -14,6 +14,7 @@ from rich.console import Console
 from rich.progress import track
 
 from widtune.data_prep.build import VALIDATION_SHARE, build, relative_name
+from widtune.data_prep.contact_sheet import CONTACT_SHEET
 from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.layouts import Sample, open_source
 from widtune.data_prep.layouts.synthetic import MARKER
@@ -44,6 +45,8 @@ def prepare(
     """
     source, destination = Path(source), Path(destination).absolute()
     found, samples = open_source(source, layout)
+    # A destination inside the source must not have its contact sheet read as a scan.
+    samples = [sample for sample in samples if sample.path.absolute() != destination / CONTACT_SHEET]
     labelled = [sample for sample in samples if sample.writer]
     if not labelled:
         raise WidtuneError(
@@ -132,7 +135,7 @@ def _earlier(destination: Path) -> Dataset | None:
     except NewerFormatError:
         raise
     except WidtuneError:
-        ours = (DESCRIPTION, ".tfrecord", "contact-sheet.png")
+        ours = (DESCRIPTION, ".tfrecord", CONTACT_SHEET)
         if destination.exists() and not all(file.name.endswith(ours) for file in destination.iterdir()):
             raise WidtuneError(
                 f"{destination} holds other files than a data set. Choose another name."

@@ -12,6 +12,8 @@ CELL = 4
 """Side in pixels of the cells in which rules are sought."""
 
 _STEEPEST = 0.1
+_SPAN = 12
+"""Cells in a segment. The steepest rule stays within two rows of cells over that length."""
 
 
 @dataclass(frozen=True)
@@ -25,19 +27,23 @@ class Rule:
 
 def find_rules(mask: np.ndarray, cells: np.ndarray) -> list[Rule]:
     """The thin unbroken lines that cross half of `mask`, top first. `cells` is `mask` pooled by CELL."""
-    span = max(12, cells.shape[1] // 32)
-    segments = cells.shape[1] // span
+    segments = cells.shape[1] // _SPAN
     if segments < 6 or len(cells) < 3:
         return []
-    thick = cells[:-1, : segments * span] | cells[1:, : segments * span]
-    rows, columns = np.nonzero(pool(thick, 1, np.logical_and, across=span))
+    thick = cells[:-1, : segments * _SPAN] | cells[1:, : segments * _SPAN]
+    crossed = pool(thick, 1, np.logical_and, across=_SPAN)
     needed = max(6, segments // 2)
-    if len(rows) < needed:
+    # Writing crosses a segment here and there, but seldom five in a row. Most pages stop here.
+    chained = crossed
+    for _ in range(4):
+        chained = chained[:, 1:] & (chained | np.roll(chained, 1, 0) | np.roll(chained, -1, 0))[:, :-1]
+    if chained.any(axis=0).sum() < needed - 4:
         return []
+    rows, columns = np.nonzero(crossed)
     # A Hough transform: each crossed segment votes for the row at mid-page of every line through it.
     reach = int(_STEEPEST * cells.shape[1] / 2)
     slopes = np.arange(-2 * reach, 2 * reach + 1) / cells.shape[1]
-    offsets = (columns + 0.5) * span - cells.shape[1] / 2
+    offsets = (columns + 0.5) * _SPAN - cells.shape[1] / 2
     bins = len(cells) + 2 * reach + 2
     votes = np.stack(
         [np.bincount((rows - slope * offsets + reach + 0.5).astype(int), minlength=bins) for slope in slopes]

@@ -20,7 +20,11 @@ def _samples(source: Path, files: list[Path]) -> list[Sample]:
 
 def _index(path: Path) -> Iterator[Sample]:
     """A sample a character. Damage ends the file with a sample whose reading reports it."""
-    writer, content = path.stem.partition("-")[0], path.read_bytes()
+    writer = path.stem.partition("-")[0]
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise WidtuneError(f"{path} cannot be read: {error.strerror}.") from error
     offset, number = 0, 1
     while number == 1 or offset < len(content):
         try:

@@ -7,7 +7,7 @@ import pillow_heif
 import pytest
 from PIL import Image, ImageDraw
 
-from widtune.data_prep.cleanup import ink_mask, require_ink
+from widtune.data_prep.cleanup import ink_mask, require_ink, writing_size
 from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.images import find_images, numbered_pages, read_pages
 from widtune.data_prep.synthetic import render_form, render_page
@@ -171,3 +171,16 @@ def test_a_real_form_keeps_its_lines_and_nothing_else(real_data):
     (page,) = read_pages(real_data / "iam_whole_form/forms/a01-011.png")
     rows = np.flatnonzero(ink_mask(page).any(axis=1))
     assert rows[-1] - rows[0] == pytest.approx(1794 + 112 - 719, abs=10)  # From ascii/lines.txt.
+
+
+def test_real_variants_of_one_passage_give_its_ink(real_data):
+    folder = real_data.parent / "inputs"
+    clean = ink_mask(read_pages(folder / "clean.png")[0])
+    for file in find_images([folder]):
+        if file.name.startswith("bad-"):
+            with pytest.raises(WidtuneError, match=file.stem.split("-")[1]):
+                read_pages(file)
+            continue
+        mask, scale = ink_mask(read_pages(file)[0]), 2 if "600" in file.name else 1
+        assert mask.sum() == pytest.approx(scale**2 * clean.sum(), rel=0.12), file.name
+        assert writing_size(mask) == pytest.approx(scale * writing_size(clean), rel=0.05), file.name

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from scipy import ndimage
 
-from widtune.data_prep.cleanup import ink_mask
+from widtune.data_prep.cleanup import ink_mask, writing_size
 from widtune.data_prep.lines import divide, find_seam, strips, text_lines, tight_crop
 from widtune.data_prep.synthetic import LINE_HEIGHT, MARGIN, render_page
 
@@ -60,6 +60,24 @@ def test_strips_are_one_line_high_and_never_overlap(angle):
         assert right - left == pytest.approx(280, rel=0.2)
     assert cover.max() == 1
     assert cover[mask].mean() > 0.9
+
+
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@given(
+    st.tuples(*[st.sampled_from([1, 2, 5, 13, 64, 129, 400])] * 2),
+    st.floats(0, 1),
+    st.integers(1, 9),
+    st.booleans(),
+)
+def test_any_image_can_be_measured_and_cut(shape, density, blob, grey):
+    random = np.random.default_rng(0)
+    marks = (random.random(shape) < density).repeat(blob, 0).repeat(blob, 1)[: shape[0], : shape[1]]
+    page = np.where(marks, grey * random.integers(200, size=shape), 255).astype(np.uint8)
+    mask = ink_mask(page)
+    assert not (mask & ~marks).any()
+    assert (writing_size(mask) > 0) == bool(text_lines(mask)) == bool(strips(mask, 100)) == mask.any()
+    if parts := divide(page, mask, 0.5):
+        assert sum(ink.sum() for _, ink in parts) == mask.sum()
 
 
 def test_a_tight_crop_keeps_a_margin_within_the_page():
