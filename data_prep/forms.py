@@ -19,7 +19,7 @@ def crop_form(page: np.ndarray) -> np.ndarray:
     rules = [
         rule
         for rule in find_rules(marks, pool(marks, CELL, np.logical_or))
-        if 0.03 < rule.rows.mean() / height < 0.93 and rule.thickness < height / 200
+        if 0.02 < rule.rows.mean() / height < 0.95 and rule.thickness < height / 200
     ]
     upper = [rule for rule in rules if rule.rows.mean() < 0.4 * height]
     lower = [rule for rule in rules if rule.rows.mean() > 0.68 * height]

@@ -92,7 +92,11 @@ def _trace(mask: np.ndarray, guess: np.ndarray) -> Rule | None:
     """Follow the line near `guess` at full size. A row of text fails here: it is neither thin nor smooth."""
     reach = 3 * CELL
     rows, columns = _band(mask, guess, reach)
+    # In each column, only the run of ink nearest to the guess can be the rule.
     band = mask[rows, columns]
+    runs = np.cumsum(~band, axis=0)
+    nearest = np.where(band, np.abs(np.arange(-reach, reach + 1))[:, None], 2 * reach).argmin(axis=0)
+    band &= runs == runs[nearest, columns]
     heights = band.sum(axis=0)
     if not heights.any():
         return None
@@ -105,6 +109,6 @@ def _trace(mask: np.ndarray, guess: np.ndarray) -> Rule | None:
     course = guess + np.polynomial.Polynomial.fit(bare, smooth, 3)(columns.clip(bare[0], bare[-1]))
     inked = mask[_band(mask, course, 1)].any(axis=0)
     unbroken = scipy.ndimage.minimum_filter1d(inked, 48)
-    if np.mean(np.abs(centres - course[bare]) <= 1.5) < 0.8 or unbroken.mean() < 0.4:
+    if np.mean(np.abs(centres - course[bare]) <= 1.5) < 0.7 or unbroken.mean() < 0.4:
         return None
     return Rule(course, thickness, float(inked.mean()))

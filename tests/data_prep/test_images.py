@@ -148,6 +148,15 @@ def test_a_whole_form_is_cut_to_its_handwriting(scale, angle):
     assert read_pages(saved(form, "BMP"), crop_forms=False)[0].shape == (form.height, form.width)
 
 
+def test_a_form_is_cut_where_the_writing_runs_over_its_rules():
+    form = render_form(1, 0, signer=2).copy()
+    for top in (210, 1165):
+        form[top : top + 136, 100:1000] = np.minimum(
+            form[top : top + 136, 100:1000], render_page(1, 5, lines=1)
+        )
+    assert len(read_pages(saved(form, "BMP"))[0]) == pytest.approx(1220 - 270, abs=15)
+
+
 @pytest.mark.parametrize("spacing", [76, 300, 2000])
 def test_ruled_or_plain_paper_is_not_taken_for_a_form(spacing):
     sheet = Image.fromarray(render_page(1, 0, lines=16))
