@@ -23,8 +23,11 @@ def crop_form(page: np.ndarray) -> np.ndarray:
     ]
     upper = [rule for rule in rules if rule.rows.mean() < 0.4 * height]
     lower = [rule for rule in rules if rule.rows.mean() > 0.68 * height]
-    # Ruled paper has many rules, and has them in the middle too. One spare allows for an underline.
-    if len(upper) < 2 or not lower or len(rules) > 4 or upper[0].rows.mean() > 0.2 * height:
+    # Ruled paper has more rules, evenly spaced. One spare allows for an underline.
+    if len(upper) < 2 or not lower or len(rules) > 4:
+        return page
+    first, second, last = (rule.rows.mean() for rule in (*upper[:2], lower[0]))
+    if first > 0.2 * height or last - second < 2.5 * (second - first):
         return page
     clearance = max(rule.thickness for rule in rules) + 2
     printed = marks[int(upper[0].rows.max()) + clearance : int(upper[1].rows.min()) - clearance]
