@@ -57,13 +57,9 @@ def build(
     # A set with no training page at all is a list of queries for `evaluate`, and stays whole.
     if trained := {sheet.writer for sheet in placed if sheet.split == "train"}:
         untrained = [sheet for sheet in placed if sheet.writer not in trained]
-        skipped += [
-            Skipped(sheet.label, f"writer {sheet.writer} has no training page") for sheet in untrained
-        ]
+        skipped += [Skipped(sheet.label, f"writer {sheet.writer} has no training page") for sheet in untrained]
         placed = [sheet for sheet in placed if sheet.writer in trained]
-    records = [
-        record for parts in run("Dividing pages", partial(_cut, spool=spool), placed) for record in parts
-    ]
+    records = [record for parts in run("Dividing pages", partial(_cut, spool=spool), placed) for record in parts]
     training = {(record.writer, record.document) for record in records if record.split == "train"}
     records = [
         replace(record, other_sheet=False) if (record.writer, record.document) in training else record

@@ -137,9 +137,7 @@ def _image_pages(file: BinaryIO, only: int | None) -> Iterator[tuple[int, np.nda
     try:
         image: Any = Image.open(file, formats=formats)
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise WidtuneError(
-            f"the image is too large: the limit is {MOST_PIXELS // 10**6} megapixels"
-        ) from error
+        raise WidtuneError(f"the image is too large: the limit is {MOST_PIXELS // 10**6} megapixels") from error
     # Only TIFF's frames are pages: a phone's JPEG has previews and depth maps there.
     frames = _tiff_frames(image) if image.format == "TIFF" else [image.tell()]
     for number in _wanted(len(frames), only):

@@ -46,9 +46,7 @@ def paper_levels(page: np.ndarray) -> tuple[np.ndarray, int]:
 def surroundings(page: np.ndarray, levels: np.ndarray, block: int) -> np.ndarray:
     """The cells of `paper_levels` that are desk or scanner lid. Shadows fade in; these begin at an edge."""
     bright = float(np.percentile(levels, 95))
-    barriers = (spread(levels, np.minimum) < 0.8 * spread(levels, np.maximum)) | _textured(
-        page, levels, block
-    )
+    barriers = (spread(levels, np.minimum) < 0.8 * spread(levels, np.maximum)) | _textured(page, levels, block)
     outside = levels < 0.2 * bright
     if barriers.any():
         regions, count = scipy.ndimage.label(~barriers)

@@ -63,9 +63,7 @@ def prepare(
     run = partial(_run, progress=progress)
     synthetic = (root / MARKER).is_file() or found.name == "synthetic"
     source_hash = _source_hash(root, samples, [found.name, synthetic, settings], run)
-    staging, retired, lock = (
-        destination.with_name(f".{destination.name}.{end}") for end in ("new", "old", "lock")
-    )
+    staging, retired, lock = (destination.with_name(f".{destination.name}.{end}") for end in ("new", "old", "lock"))
     try:
         destination.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(lock):
@@ -137,9 +135,7 @@ def _earlier(destination: Path) -> Dataset | None:
     except WidtuneError:
         ours = (DESCRIPTION, ".tfrecord", CONTACT_SHEET)
         if destination.exists() and not all(file.name.endswith(ours) for file in destination.iterdir()):
-            raise WidtuneError(
-                f"{destination} holds other files than a data set. Choose another name."
-            ) from None
+            raise WidtuneError(f"{destination} holds other files than a data set. Choose another name.") from None
         return None
 
 

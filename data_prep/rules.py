@@ -67,9 +67,7 @@ def clipped_rules(rules: list[Rule], height: int) -> Iterator[Rule]:
     spacing = np.median(np.diff([rule.rows.mean() for rule in rules]))
     for last, step in ((rules[0], -spacing), (rules[-1], spacing)):
         rows = last.rows + step
-        while (
-            np.mean((rows > -CELL) & (rows < height + CELL)) > 0 and not 0 < rows.min() <= rows.max() < height
-        ):
+        while np.mean((rows > -CELL) & (rows < height + CELL)) > 0 and not 0 < rows.min() <= rows.max() < height:
             yield replace(last, rows=rows)
             rows = rows + step
 

@@ -94,9 +94,7 @@ def assign_splits(
 def _split_characters(sheets: list[Sheet], earlier: Sequence[PageRecord]) -> list[Sheet]:
     """Whole character classes are held out, so that the test is text-independent."""
     if bare := next((sheet for sheet in sheets if not sheet.character), None):
-        raise WidtuneError(
-            f"{bare.label} has no character. Fill the character column in every row, or in none."
-        )
+        raise WidtuneError(f"{bare.label} has no character. Fill the character column in every row, or in none.")
     classes = group(sheets, lambda sheet: sheet.character or "")
     # Neighbouring codes are similar characters, so take the classes in a fixed shuffled order.
     names = sorted(classes, key=lambda name: hashlib.sha256(name.encode()).digest())
@@ -150,9 +148,7 @@ def _split_writer(
     has_validation = any(sheet.split == "validation" for sheet in sheets)
     lent = [] if has_validation else _spare(splits, known={**others, **before})
     result = [
-        replace(
-            sheet, split="validation" if split == "train" and name in lent else split, halve=name in halved
-        )
+        replace(sheet, split="validation" if split == "train" and name in lent else split, halve=name in halved)
         for name in splits
         for sheet in documents[name]
         for split in [sheet.split or splits[name]]

@@ -94,9 +94,7 @@ def render_form(writer: int, page: int, *, signer: int, seed: int = 0) -> np.nda
     for row in (145, 270, 1220):
         draw.line((125, row, 975, row), 0, 2)
     form.paste(Image.fromarray(render_page(writer, page, lines=4, seed=seed)), (100, 290))
-    form.paste(
-        Image.fromarray(render_page(signer, page + 10**6, lines=4, width=800, seed=seed)[25:]), (200, 1228)
-    )
+    form.paste(Image.fromarray(render_page(signer, page + 10**6, lines=4, width=800, seed=seed)[25:]), (200, 1228))
     draw.text((130, 1230), "Name:", 0, font_size=20)
     return np.asarray(form)
 

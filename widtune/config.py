@@ -2,7 +2,9 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -13,6 +15,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    TypeAdapter,
     ValidationError,
     field_validator,
     model_validator,
@@ -30,6 +33,23 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     names = sorted(known)
     close = difflib.get_close_matches(word, names, n=1)
     return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(names)}."
+
+
+@contextmanager
+def _explained(*where: str) -> Iterator[None]:
+    """Errors that name the setting, what is allowed and what came."""
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = ".".join(str(part) for part in (*where, *first["loc"]) if re.fullmatch(r"\w+", str(part)))
+        message = first["msg"].removeprefix("Value error, ").replace("Input should", "should")
+        raise WidtuneError(f"{name}: {message}; got {first['input']!r}." if name else message) from None
+
+
+@cache
+def _adapter(settings: type[BaseModel], name: str) -> TypeAdapter[Any]:
+    return TypeAdapter(settings.model_fields[name].rebuild_annotation())
 
 
 class Settings(BaseModel):
@@ -52,14 +72,15 @@ class Settings(BaseModel):
 
     @classmethod
     def parse(cls, values: Any) -> Self:
-        """Validate, with errors that name the setting, what is allowed and what came."""
-        try:
+        with _explained():
             return cls.model_validate(values)
-        except ValidationError as error:
-            first = error.errors()[0]
-            name = ".".join(str(part) for part in first["loc"] if re.fullmatch(r"\w+", str(part)))
-            message = first["msg"].removeprefix("Value error, ").replace("Input should", "should")
-            raise WidtuneError(f"{name}: {message}; got {first['input']!r}." if name else message) from None
+
+    @classmethod
+    def value_of(cls, name: str, value: Any) -> Any:
+        """One setting's value, checked on its own, as plain JSON."""
+        with _explained(name):
+            adapter = _adapter(cls, name)
+            return adapter.dump_python(adapter.validate_python(value), mode="json")
 
 
 class Block(Settings):

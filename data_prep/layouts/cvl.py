@@ -17,9 +17,7 @@ def _matches(source: Path, files: list[Path]) -> bool:
 
 
 def _samples(source: Path, files: list[Path]) -> list[Sample]:
-    samples = [
-        Sample(file, name[1], document=file.stem) for file in files if (name := _CROPPED.fullmatch(file.stem))
-    ]
+    samples = [Sample(file, name[1], document=file.stem) for file in files if (name := _CROPPED.fullmatch(file.stem))]
     if not samples:
         raise WidtuneError(
             f"{source} has no pages named like 0001-1-cropped.tif. "

@@ -20,9 +20,7 @@ _GAP = 40
 
 def _lists(source: Path) -> list[Path]:
     folders = (source, source.resolve().parent)
-    return [
-        path for at in folders for name in ("ascii/forms.txt", "forms.txt") if (path := at / name).is_file()
-    ]
+    return [path for at in folders for name in ("ascii/forms.txt", "forms.txt") if (path := at / name).is_file()]
 
 
 def _matches(source: Path, files: list[Path]) -> bool:
@@ -35,9 +33,7 @@ def _matches(source: Path, files: list[Path]) -> bool:
 
 def _samples(source: Path, files: list[Path]) -> list[Sample]:
     if not (lists := _lists(source)):
-        raise WidtuneError(
-            f"{source} has no ascii/forms.txt, which names IAM's writers. Unpack ascii.tgz there."
-        )
+        raise WidtuneError(f"{source} has no ascii/forms.txt, which names IAM's writers. Unpack ascii.tgz there.")
     rows = (line.split() for line in lists[0].read_text(encoding="latin-1").splitlines())
     writers = {row[0]: row[1] for row in rows if len(row) > 1}
     # Forms, lines, sentences and words repeat the same ink. The length of the name's ending orders them.
@@ -58,9 +54,7 @@ def _samples(source: Path, files: list[Path]) -> list[Sample]:
 def _read_form(sample: Sample, crop_forms: bool) -> Pages:
     for number, page in read_file(sample, crop_forms):
         if crop_forms and has_form_shape(page) and len(page) > _WHOLE_FORM_HEIGHT:
-            raise WidtuneError(
-                "the form's rules were not found, so its printed text and name cannot be cut off"
-            )
+            raise WidtuneError("the form's rules were not found, so its printed text and name cannot be cut off")
         yield number, page
 
 

@@ -11,8 +11,7 @@ _NAME = re.compile(r"(\d+)-(?:\d+-)?IMG_MAX_\d+", re.IGNORECASE)
 
 def _samples(source: Path, files: list[Path]) -> list[Sample]:
     samples = [
-        Sample(file, name[1] if (name := _NAME.fullmatch(file.stem)) else None, document=file.stem)
-        for file in files
+        Sample(file, name[1] if (name := _NAME.fullmatch(file.stem)) else None, document=file.stem) for file in files
     ]
     folders: dict[str, Path] = {}
     for sample in samples:

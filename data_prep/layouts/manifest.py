@@ -26,9 +26,7 @@ def _samples(source: Path, files: list[Path]) -> list[Sample]:
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
-        raise WidtuneError(
-            f"{path} is not text in the UTF-8 encoding. Save the manifest as 'CSV UTF-8'."
-        ) from error
+        raise WidtuneError(f"{path} is not text in the UTF-8 encoding. Save the manifest as 'CSV UTF-8'.") from error
     except OSError as error:
         raise WidtuneError(f"{path} cannot be read: {error.strerror}.") from error
     delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
@@ -66,7 +64,7 @@ def _manifest_in(folder: Path) -> Path:
 def _text(cell: str) -> str:
     """A cell without the apostrophe that keeps a spreadsheet from taking it for a formula."""
     cell = cell.strip()
-    return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
+    return cell[1:] if cell.startswith("'") and cell.lstrip("'").startswith(tuple("=+-@")) else cell
 
 
 def _sample(folder: Path, row: dict[str, str]) -> Sample:

@@ -115,9 +115,7 @@ def test_writing_size_follows_the_resolution(scale):
 
 
 def test_writing_size_depends_little_on_skew():
-    assert writing_size(np.asarray(Image.fromarray(INK).rotate(4))) == pytest.approx(
-        writing_size(INK), rel=0.1
-    )
+    assert writing_size(np.asarray(Image.fromarray(INK).rotate(4))) == pytest.approx(writing_size(INK), rel=0.1)
 
 
 def test_writing_size_depends_little_on_the_pen_or_the_amount_of_text():

@@ -151,9 +151,7 @@ def test_a_whole_form_is_cut_to_its_handwriting(scale, angle):
 def test_a_form_is_cut_where_the_writing_runs_over_its_rules():
     form = render_form(1, 0, signer=2).copy()
     for top in (210, 1165):
-        form[top : top + 136, 100:1000] = np.minimum(
-            form[top : top + 136, 100:1000], render_page(1, 5, lines=1)
-        )
+        form[top : top + 136, 100:1000] = np.minimum(form[top : top + 136, 100:1000], render_page(1, 5, lines=1))
     assert len(read_pages(saved(form, "BMP"))[0]) == pytest.approx(1220 - 270, abs=15)
 
 
@@ -171,9 +169,7 @@ def test_folders_are_expanded_without_their_junk(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "a" / "loop").symlink_to(tmp_path)
-    assert find_images([tmp_path, tmp_path / "lost.png"]) == [
-        tmp_path / name for name in [*wanted, "lost.png"]
-    ]
+    assert find_images([tmp_path, tmp_path / "lost.png"]) == [tmp_path / name for name in [*wanted, "lost.png"]]
 
 
 def test_a_real_form_keeps_its_lines_and_nothing_else(real_data):

@@ -113,23 +113,17 @@ def test_an_unclear_manifest_is_refused_with_its_cause(tmp_path, content, cause)
 
 
 @seeded
-@given(
-    st.lists(st.from_regex(r'[0-9a王é][0-9a,;" \t王]{0,6}[0-9z]', fullmatch=True)), st.sampled_from(",;\t")
-)
+@given(st.lists(st.from_regex(r'[0-9a王é][0-9a,;" \t王]{0,6}[0-9z]', fullmatch=True)), st.sampled_from(",;\t"))
 def test_any_writer_survives_a_manifest(tmp_path_factory, writers, delimiter):
     path = tmp_path_factory.getbasetemp() / "written.csv"
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, delimiter=delimiter).writerows(
-            [("image", "writer"), *(("1.png", w) for w in writers)]
-        )
+        csv.writer(file, delimiter=delimiter).writerows([("image", "writer"), *(("1.png", w) for w in writers)])
     assert [sample.writer for sample in list_samples(path)] == writers
 
 
 @seeded
 @given(
-    st.lists(
-        st.tuples(st.sampled_from("啊阿埃"), st.integers(1, 40), st.integers(1, 40)), min_size=1, max_size=5
-    ),
+    st.lists(st.tuples(st.sampled_from("啊阿埃"), st.integers(1, 40), st.integers(1, 40)), min_size=1, max_size=5),
     st.integers(0, 10),
 )
 def test_a_gnt_file_is_read_up_to_any_damage(tmp_path_factory, shapes, missing):

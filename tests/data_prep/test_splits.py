@@ -18,9 +18,7 @@ def sheet(writer, source, **fields):
 
 def as_records(sheets):
     return [
-        PageRecord(
-            "", s.writer, split, s.document_name, "", 1, s.character, True, False, 9, 9, "", s.sheet_digest
-        )
+        PageRecord("", s.writer, split, s.document_name, "", 1, s.character, True, False, 9, 9, "", s.sheet_digest)
         for s in sheets
         for split in [s.split, *["test"] * s.halve, *["validation"] * s.lend_lines]
     ]
@@ -28,8 +26,7 @@ def as_records(sheets):
 
 collections = st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 7)), min_size=1, max_size=30).map(
     lambda rows: [
-        sheet(writer, f"{index}.png", document=f"{writer}{document}")
-        for index, (writer, document) in enumerate(rows)
+        sheet(writer, f"{index}.png", document=f"{writer}{document}") for index, (writer, document) in enumerate(rows)
     ]
 )
 

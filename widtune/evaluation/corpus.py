@@ -9,14 +9,14 @@ from functools import cached_property
 import numpy as np
 
 from widtune.config import Config
-from widtune.data_prep.cleanup import ink_mask
+from widtune.data_prep.cleanup import BLANK, ink_mask
 from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.lines import strips
-from widtune.data_prep.records import Dataset, PageRecord, Split, decode_page
+from widtune.data_prep.records import Dataset, PageRecord, Split, decode_page, encode_page, page_digest
+from widtune.data_prep.samples import Sample as File
 from widtune.recognition.gallery import Entry
+from widtune.recognition.pages import SHORT_WIDTH
 
-SHORT_WIDTH = 18
-"""A short query is one line by this many times the collection's writing size: two or three words."""
 SHORT_CHARACTERS = 5
 
 
@@ -27,7 +27,6 @@ class Sample:
     entry: Entry
     split: Split
     reserved: bool
-    data: str
     stored: Sequence[bytes]
 
     def images(self) -> list[np.ndarray]:
@@ -107,7 +106,7 @@ class Corpus:
             role="trained" if trained else "held out",
             same_sheet=not trained and not record.other_sheet,
         )
-        return Sample(entry, record.split, record.reserved, dataset.name, stored)
+        return Sample(entry, record.split, record.reserved, stored)
 
 
 def short_queries(images: list[np.ndarray], size: float, characters: bool, most: int) -> list[list[np.ndarray]]:
@@ -117,5 +116,26 @@ def short_queries(images: list[np.ndarray], size: float, characters: bool, most:
     else:
         boxes = strips(ink_mask(images[0]), round(SHORT_WIDTH * size))
         pieces = [[images[0][top:bottom, left:right]] for top, bottom, left, right in boxes]
-    chosen = np.linspace(0, len(pieces) - 1, min(most, len(pieces))).round().astype(int)
-    return [pieces[place] for place in chosen]
+    return [pieces[place] for place in evenly(len(pieces), most)]
+
+
+def evenly(count: int, most: int) -> np.ndarray:
+    """At most `most` of the numbers below `count`, evenly spread."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+def read_labelled(file: File) -> tuple[list[Sample], list[dict[str, str]]]:
+    """The pages of a labelled file that is in no prepared set, and what was wrong with any others."""
+    samples, skipped = [], []
+    try:
+        for number, grey in file.read():
+            source = str(file.path) + f", page {number}" * (number > 1)
+            if not ink_mask(grey).any():
+                skipped.append({"file": source, "cause": BLANK})
+                continue
+            digest = page_digest(grey)
+            entry = Entry(str(file.writer), digest, digest, source, "enrolled", file.same_sheet)
+            samples.append(Sample(entry, file.split or "test", file.split == "test", [encode_page(grey)]))
+    except WidtuneError as error:
+        skipped.append({"file": str(file.path), "cause": str(error)})
+    return samples, skipped

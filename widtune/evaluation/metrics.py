@@ -66,11 +66,11 @@ def smooth_score(scores: np.ndarray, truth: np.ndarray) -> float:
     return float(np.mean(0.5 + 0.5 * np.tanh(margins / 2)))
 
 
-def mean_average_precision(likeness: np.ndarray, writers: Sequence[str], usable: np.ndarray) -> dict[str, Any]:
-    """Leave-one-out retrieval: each page ranks the pages that are `usable` for it."""
+def mean_average_precision(likeness: np.ndarray, writers: np.ndarray, usable: np.ndarray) -> dict[str, Any]:
+    """Leave-one-out retrieval: each row ranks the `usable` columns. The rows are the first columns."""
     from sklearn.metrics import average_precision_score
 
-    same = np.equal.outer(writers, writers)
+    same = np.equal.outer(writers[: len(likeness)], writers)
     rows = np.flatnonzero((same & usable).any(axis=1))
     if not len(rows):
         return {"map": None, "queries": 0}

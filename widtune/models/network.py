@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 from keras import layers, ops
 
 from widtune.config import Config, suggestion
@@ -57,8 +58,13 @@ class Network:
         page = keras.Input((None, None, 1), dtype="uint8")
         return keras.Model(page, keras.Model(self.extractor.inputs[0], outputs)(self._normalized(page)))
 
+    def pool(self, values: np.ndarray) -> np.ndarray:
+        """Aggregate any number of local features as a tuple's were in training: K keeps its share of them."""
+        k = max(1, round(self.config.k * len(values) / self._tuple_values))
+        return ops.convert_to_numpy(Aggregate(self.config.aggregator, k).call(ops.convert_to_tensor(values[None])))[0]
+
     @cached_property
-    def tuple_values(self) -> int:
+    def _tuple_values(self) -> int:
         """How many values of a channel the aggregator sees in training: the paper's n·L·L."""
         side = self.config.patch_size
         _, rows, columns, _ = self.extractor.compute_output_shape((1, side, side, 1))

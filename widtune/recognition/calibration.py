@@ -35,7 +35,14 @@ class Evidence:
     offset: float
 
     @classmethod
-    def fit(cls, other: np.ndarray, other_ink: np.ndarray, unseen: np.ndarray, own: np.ndarray, own_ink: np.ndarray) -> "Evidence":
+    def fit(
+        cls,
+        other: np.ndarray,
+        other_ink: np.ndarray,
+        unseen: np.ndarray,
+        own: np.ndarray,
+        own_ink: np.ndarray,
+    ) -> "Evidence":
         """`other` are the scores of non-matches, some by `unseen` writers, and `own` those of matches."""
         x = np.log(other_ink)
         degree = 0 if np.ptp(x) < 0.5 else 1 if len(x) < 200 else 2
@@ -107,9 +114,17 @@ class Calibration:
         known = np.clip(scipy.special.expit(self.known.log_ratio(standing(scores), ink)), doubt**2, 1 - doubt)
         return known * scipy.special.softmax(self.sharpness * scores / self.known.spread(ink))
 
-    def log_ratio(self, likeness: Any, ink: Any) -> Any:
-        """The natural log of same hand against different hands. No more extreme than one in the writers seen."""
-        return np.clip(self.pairs.log_ratio(likeness, ink), -np.log(self.matched_writers + 1), np.log(self.writers + 1))
+    def pair_units(self, likeness: Any, first_ink: Any, second_ink: Any) -> Any:
+        return self.pairs.units(likeness, pair_ink(first_ink, second_ink))
+
+    @property
+    def ratio_bounds(self) -> tuple[float, float]:
+        """So many writers cannot show that anything is rarer than one in so many."""
+        return 1 / (self.matched_writers + 1), self.writers + 1.0
+
+    def log_ratio(self, likeness: Any, first_ink: Any, second_ink: Any) -> Any:
+        """The natural log of the likelihood ratio of one hand against two."""
+        return np.clip(self.pairs.log_ratio(likeness, pair_ink(first_ink, second_ink)), *np.log(self.ratio_bounds))
 
 
 def calibrate(gallery: Gallery) -> Calibration | None:

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
-from keras import ops
 
 from widtune.config import Block
-from widtune.models import Aggregate, Network
+from widtune.models import Network
 from widtune.recognition.encoding import Codebook, Metric, unit
 from widtune.recognition.features import FeatureReader, Features
 from widtune.recognition.gallery import Entry
@@ -45,15 +45,31 @@ class Encoder:
                 if key.startswith(start)
             }
 
-        return cls(block, Codebook(**part("codebook")) if block.encoding == "vlad" else None, Metric(**part("metric")))
+        return cls(
+            block,
+            Codebook(**part("codebook")) if block.encoding == "vlad" else None,
+            Metric(**part("metric")),
+        )
 
 
 class Describer:
     """Turns pages into descriptors: unit vectors whose product is the likeness of two hands."""
 
-    def __init__(self, encoders: Sequence[Encoder], network: Network | None, reader: FeatureReader | None = None) -> None:
+    def __init__(
+        self, encoders: Sequence[Encoder], network: Network | None, reader: FeatureReader | None = None
+    ) -> None:
         self.encoders, self.network = encoders, network
         self.read = reader or FeatureReader([encoder.block for encoder in encoders], network)
+
+    @property
+    def columns(self) -> list[slice]:
+        """Where each block lies in a descriptor."""
+        ends = np.cumsum([0, *(len(encoder.metric.mean) for encoder in self.encoders)]).tolist()
+        return [slice(start, stop) for start, stop in pairwise(ends)]
+
+    @property
+    def length(self) -> int:
+        return self.columns[-1].stop
 
     @classmethod
     def fit(
@@ -76,7 +92,12 @@ class Describer:
 
         def pooled(place: int) -> list[np.ndarray]:
             return [
-                _pool(found, codebook, network, [slice(None), *passages(found, pages[place].letter, counts[place])])
+                _pool(
+                    found,
+                    codebook,
+                    network,
+                    [slice(None), *passages(found, pages[place].letter, counts[place])],
+                )
                 for found, codebook in zip(seen.pop(place, None) or read(pages[place]), codebooks, strict=True)
             ]
 
@@ -89,30 +110,24 @@ class Describer:
             vectors.append(metric(np.stack([rows[0] for rows in by_page])))
         return cls(encoders, network, read), vectors
 
-    def encode(self, features: Sequence[Features], groups: Sequence[Sequence[np.ndarray | slice]]) -> np.ndarray:
-        """The descriptors of parts of a page. `groups` gives, for each block, the features of each part."""
-        vectors = [
-            encoder.metric(_pool(found, encoder.codebook, self.network, parts))
-            for encoder, found, parts in zip(self.encoders, features, groups, strict=True)
-        ]
-        return join([encoder.block for encoder in self.encoders], vectors)
-
     def describe(self, page: Page) -> np.ndarray:
-        return self.encode(self.read(page), [[slice(None)]] * len(self.encoders))[0]
+        vectors = [encoder.metric(pooled) for encoder, pooled in zip(self.encoders, self._pooled(page), strict=True)]
+        return join([encoder.block for encoder in self.encoders], vectors)
 
     def block_vectors(self, pages: Sequence[Page]) -> list[np.ndarray]:
         """Each block's vectors of many pages. `join` makes descriptors of them."""
-
-        def pooled(page: Page) -> list[np.ndarray]:
-            return [
-                _pool(found, encoder.codebook, self.network, [slice(None)])[0]
-                for encoder, found in zip(self.encoders, self.read(page), strict=True)
-            ]
-
-        by_page = list(in_threads(pooled, pages))
+        by_page = list(in_threads(self._pooled, pages))
         return [
-            encoder.metric(np.array([rows[number] for rows in by_page], np.float32).reshape(-1, len(encoder.metric.mean)))
+            encoder.metric(
+                np.array([rows[number] for rows in by_page], np.float32).reshape(-1, len(encoder.metric.mean))
+            )
             for number, encoder in enumerate(self.encoders)
+        ]
+
+    def _pooled(self, page: Page) -> list[np.ndarray]:
+        return [
+            _pool(found, encoder.codebook, self.network, [slice(None)])[0]
+            for encoder, found in zip(self.encoders, self.read(page), strict=True)
         ]
 
 
@@ -133,16 +148,14 @@ def passages(features: Features, letter: float, count: int) -> list[np.ndarray]:
 
 
 def _pool(
-    features: Features, codebook: Codebook | None, network: Network | None, groups: Sequence[np.ndarray | slice]
+    features: Features,
+    codebook: Codebook | None,
+    network: Network | None,
+    groups: Sequence[np.ndarray | slice],
 ) -> np.ndarray:
     if codebook:
         points, shares = codebook.assign(features.values)
         return np.stack([codebook.pool(points[group], shares[group]) for group in groups])
-    kind, share = (network.config.aggregator, network.config.k / network.tuple_values) if network else ("average", 1)
-    vectors = []
-    for group in groups:
-        values = features.values[group]
-        # K is a share of a tuple's values, so that a page is pooled as a tuple was in training.
-        aggregate = Aggregate(kind, max(1, round(share * len(values))))
-        vectors.append(ops.convert_to_numpy(aggregate.call(ops.convert_to_tensor(values[None])))[0])
-    return unit(np.stack(vectors))
+    if network is None:
+        return unit(np.stack([features.values[group].mean(axis=0) for group in groups]))
+    return unit(np.stack([network.pool(features.values[group]) for group in groups]))

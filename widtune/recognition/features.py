@@ -49,7 +49,13 @@ class FeatureReader:
         ink = page.mask.view(np.uint8) * 255 if page.grey else page.pixels
         for scale in {block.scale for block in self.blocks}:
             pixels = rescale(page.pixels, scale)
-            slabs = list(zip(self._slabs(pixels), self._slabs(rescale(ink, scale) if page.grey else pixels), strict=True))
+            slabs = list(
+                zip(
+                    self._slabs(pixels),
+                    self._slabs(rescale(ink, scale) if page.grey else pixels),
+                    strict=True,
+                )
+            )
             for (top, slab), (_, slab_ink) in slabs:
                 grids = None
                 for block, found in zip(self.blocks, parts, strict=True):

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from widtune.recognition.encoding import unit
+from widtune.recognition.pages import Page
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,9 @@ class Entry:
     """Held out, but from the sheet of a training page."""
     ink: float = 0.0
     size: float = 0.0
+
+    def measured(self, page: Page) -> "Entry":
+        return replace(self, ink=page.ink, size=page.size)
 
 
 @dataclass(frozen=True)
@@ -80,8 +84,8 @@ class Gallery:
             scores[self.columns[writer]] = descriptor @ self.template(rows) if rows else -1
         return scores
 
-    def plus(self, entries: Sequence[Entry], descriptors: np.ndarray) -> "Gallery":
-        return Gallery([*self.entries, *entries], np.concatenate([self.descriptors, descriptors.astype(np.float16)]))
+    def __add__(self, other: "Gallery") -> "Gallery":
+        return Gallery([*self.entries, *other.entries], np.concatenate([self.descriptors, other.descriptors]))
 
     def only(self, keep: Callable[[Entry], bool]) -> "Gallery":
         rows = [row for row, entry in enumerate(self.entries) if keep(entry)]

@@ -1,7 +1,7 @@
 """A whole model: from the pixels of a scan to ranked writers, and a name only where the evidence holds one."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from widtune.data_prep.errors import WidtuneError
 from widtune.models import Network
 from widtune.recognition.calibration import Calibration, calibrate
 from widtune.recognition.describer import Describer
+from widtune.recognition.description import Card
 from widtune.recognition.gallery import Entry, Gallery
 from widtune.recognition.pages import Page, Preparation, Scan
 from widtune.recognition.voting import Voter
@@ -29,25 +30,13 @@ Hidden = Callable[[Entry], bool]
 
 
 @dataclass(frozen=True)
-class Card:
-    """Where a model came from, and what was measured of it."""
-
-    data: list[str]
-    data_hash: str
-    synthetic: bool
-    digests: list[str]
-    """Of every page in that data. One that is not here, from a sheet that is, overlaps a page that is."""
-    scores: dict[str, Any] = field(default_factory=dict)
-    forgotten: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
 class Verdict:
     scores: np.ndarray
     """For each of the model's writers."""
     page: Page
     """The page as it was judged."""
     descriptor: np.ndarray | None = None
+    """Of the page at the model's usual zoom, whichever look was kept."""
     units: float = 0.0
     """How far the best score stands above a stranger's, in their spreads."""
     reason: str | None = None
@@ -102,10 +91,19 @@ class Identifier:
             )
         return None
 
-    def judge(self, images: Sequence[np.ndarray], hidden: Hidden | None = None, stranger_rate: float | None = None) -> Verdict:
+    def overlapping(self, query: Entry) -> Hidden:
+        """The gallery entries that share pixels with a query. Parts of a sheet that we divided ourselves do not."""
+        whole_sheet = query.digest not in self._digests
+        return lambda entry: entry.digest == query.digest or (whole_sheet and entry.sheet == query.sheet)
+
+    def judge(
+        self, images: Sequence[np.ndarray], hidden: Hidden | None = None, stranger_rate: float | None = None
+    ) -> Verdict:
         """Judge one grey page, or a writer's separate characters, without the `hidden` gallery entries."""
         scan = None if self.preparation.cell else Scan.clean(images[0], self.preparation.binarize)
-        page = self.preparation.resize(scan, self.preparation.usual_zoom(scan)) if scan else self.preparation.apply(images)
+        page = (
+            self.preparation.resize(scan, self.preparation.usual_zoom(scan)) if scan else self.preparation.apply(images)
+        )
         if not (scan.size if scan else page.ink):
             raise WidtuneError(BLANK)
         if self.gallery is None:
@@ -136,6 +134,10 @@ class Identifier:
             "calibrated": self.caveat(stranger_rate) is None,
             **({"synthetic": True} if self.card.synthetic else {}),
         }
+
+    @cached_property
+    def _digests(self) -> frozenset[str]:
+        return frozenset(self.card.digests)
 
     @cached_property
     def _threshold(self) -> float:
@@ -169,10 +171,16 @@ class Identifier:
         def look(size: float) -> Verdict:
             return self._look(self.preparation.resize(scan, size / scan.size, angle), hidden, SECOND_LOOK_COST)
 
-        sizes = [size for size in self.preparation.letter * np.array([0.75, 1, 1.33]) if abs(np.log(size / first.page.size)) > 0.15]
+        sizes = [
+            size
+            for size in self.preparation.letter * np.array([0.75, 1, 1.33])
+            if abs(np.log(size / first.page.size)) > 0.15
+        ]
         others = [look(size) for size in sizes + [first.page.size] * bool(angle)]
         best = max(others, key=lambda verdict: verdict.units)
         if best.units + SECOND_LOOK_COST > first.units and abs(misfit(best)) > 0.07:
             others.append(look(best.page.size * np.exp(misfit(best))))
-        fitting = [verdict for verdict in others if verdict.units >= self._threshold and abs(misfit(verdict)) < 2 * tolerance]
-        return max([first, *fitting], key=lambda verdict: verdict.units)
+        fitting = [
+            verdict for verdict in others if verdict.units >= self._threshold and abs(misfit(verdict)) < 2 * tolerance
+        ]
+        return replace(max([first, *fitting], key=lambda verdict: verdict.units), descriptor=first.descriptor)

@@ -17,6 +17,8 @@ PAGE_SETTINGS = {"binarize", "writing_size", "scale"}
 """With `patch_size` on character sets, the settings that decide a page's pixels."""
 
 CHARACTERS_A_ROW = 10
+SHORT_WIDTH = 20
+"""A short query is one line by this many times the collection's writing size: two or three words."""
 SIZE_RANGE = 3.0
 """Writing this many times larger than the collection's was scanned at another resolution."""
 

@@ -1,36 +1,21 @@
 """A model as a folder: JSON, NumPy arrays and Keras files. Nothing in it is a pickle."""
 
-import json
-from dataclasses import dataclass
+import importlib
+import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import TypeAdapter
 
-from widtune.config import Block, Config
 from widtune.data_prep.errors import WidtuneError
 from widtune.models import Network
-from widtune.recognition.calibration import Calibration
 from widtune.recognition.describer import Describer, Encoder
-from widtune.recognition.gallery import Entry, Gallery
-from widtune.recognition.identifier import Card, Identifier
-from widtune.recognition.pages import Preparation
+from widtune.recognition.description import Description, read_description
+from widtune.recognition.gallery import Gallery
+from widtune.recognition.identifier import Identifier
 
-FORMAT_VERSION = 1
-DESCRIPTION = "model.json"
-
-
-@dataclass(frozen=True)
-class _Description:
-    format_version: int
-    config: Config
-    preparation: Preparation
-    card: Card
-    classes: list[str]
-    blocks: list[Block]
-    calibration: Calibration | None
-    entries: list[Entry]
+OWN_CODE = "code"
+"""The folder with the source of a user's own extractor."""
 
 
 def save_identifier(identifier: Identifier, folder: Path) -> None:
@@ -43,8 +28,7 @@ def save_identifier(identifier: Identifier, folder: Path) -> None:
             arrays |= encoder.arrays(f"{number}.")
         np.savez(folder / "encoders.npz", **arrays)
         np.save(folder / "gallery.npy", identifier.gallery.descriptors)
-    description = _Description(
-        format_version=FORMAT_VERSION,
+    description = Description(
         config=identifier.config,
         preparation=identifier.preparation,
         card=identifier.card,
@@ -53,25 +37,23 @@ def save_identifier(identifier: Identifier, folder: Path) -> None:
         calibration=identifier.calibration,
         entries=list(identifier.gallery.entries) if identifier.gallery else [],
     )
-    (folder / DESCRIPTION).write_bytes(TypeAdapter(_Description).dump_json(description))
+    description.write(folder)
 
 
 def load_identifier(folder: Path) -> Identifier:
+    stored = read_description(folder)
     try:
-        fields = json.loads((folder / DESCRIPTION).read_bytes())
-        if (version := fields["format_version"]) > FORMAT_VERSION:
-            raise WidtuneError(
-                f"This model was saved by a newer widtune: its format is {version}, and this one reads up to "
-                f"{FORMAT_VERSION}. Upgrade widtune."
-            )
-        stored = TypeAdapter(_Description).validate_python(fields)
+        if module := stored.config.own_module:
+            # It may define layers, which Keras must know before it loads them.
+            sys.path.append(str(folder / OWN_CODE))
+            importlib.import_module(module)
         network = Network.load(folder, stored.config, stored.preparation.levels)
         if not stored.blocks:
             return Identifier(network, stored.preparation, stored.card, stored.classes)
         arrays = dict(np.load(folder / "encoders.npz"))
         descriptors = np.load(folder / "gallery.npy")
     except (OSError, ValueError, KeyError, EOFError) as error:
-        raise WidtuneError(f"The model in {folder} is missing or damaged: {error}") from error
+        raise WidtuneError(f"The model in {folder} is damaged: {error}") from error
     encoders = [Encoder.from_arrays(block, arrays, f"{number}.") for number, block in enumerate(stored.blocks)]
     describer, gallery = Describer(encoders, network), Gallery(stored.entries, descriptors)
     return Identifier(network, stored.preparation, stored.card, (), describer, gallery, stored.calibration)

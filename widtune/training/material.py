@@ -13,7 +13,8 @@ from filelock import Timeout
 
 from widtune.config import Config
 from widtune.data_prep.errors import WidtuneError
-from widtune.evaluation.corpus import Corpus, Sample, short_queries
+from widtune.data_prep.records import SPLITS, Split
+from widtune.evaluation.corpus import Corpus, Sample, evenly, short_queries
 from widtune.recognition.gallery import Entry
 from widtune.recognition.pages import PAGE_SETTINGS, Page, Preparation, Scan
 from widtune.recognition.threads import in_threads
@@ -43,10 +44,6 @@ class Material:
         return [(entry, page) for entry, page in self.train if entry.writer not in self.strangers]
 
 
-def measured(entry: Entry, page: Page) -> Labelled:
-    return replace(entry, ink=page.ink, size=page.size), page
-
-
 def load_material(corpus: Corpus, config: Config, query: str, cache: Path, without: Sequence[str] = ()) -> Material:
     """`query` is `short` or `page`. The writers `without` are left out altogether."""
     size = _collection_size(corpus, cache)
@@ -54,31 +51,29 @@ def load_material(corpus: Corpus, config: Config, query: str, cache: Path, witho
     key = repr((corpus.content_hash, corpus.names, config.model_dump(include=PAGE_SETTINGS), preparation.cell, query))
 
     def prepare(sample: Sample) -> list[Labelled]:
-        images, entry = sample.images(), sample.entry
-        if sample.split == "train" or query == "page":
-            return [measured(entry, preparation.apply(images))]
-        pieces = short_queries(images, size, corpus.characters, SHORT_QUERIES[entry.same_sheet])
-        return [measured(entry, preparation.apply(piece)) for piece in pieces]
+        pieces, entry = [sample.images()], sample.entry
+        if sample.split == "validation" and query == "short":
+            pieces = short_queries(pieces[0], size, corpus.characters, SHORT_QUERIES[entry.same_sheet])
+        return [(entry.measured(page), page) for page in map(preparation.apply, pieces)]
 
-    def store(split: str, folder: Path) -> None:
-        _store((page for pages in in_threads(prepare, corpus.samples(split)) for page in pages), folder)  # type: ignore[arg-type]
+    def store(split: Split, folder: Path) -> None:
+        _store((page for pages in in_threads(prepare, corpus.samples(split)) for page in pages), folder)
 
     # Of two trials that start together, each prepares one split.
-    for split in ("train", "validation"):
+    for split in SPLITS[:2]:
         with suppress(Timeout):
             cached(cache, (key, split), partial(store, split), wait=False)
     writers = corpus.writers(config, without)
     known = set(writers)
     train, queries = (
         [pair for pair in _load(cached(cache, (key, split), partial(store, split))) if pair[0].writer in known]
-        for split in ("train", "validation")
+        for split in SPLITS[:2]
     )
     if len(writers) < 2:
         raise WidtuneError(f"A model needs at least 2 writers with training pages; got {len(writers)}.")
     if not queries:
         raise WidtuneError("There is nothing to validate on: give some writers a second line or a second page.")
-    if len(queries) > MOST_QUERIES:
-        queries = [queries[place] for place in np.linspace(0, len(queries) - 1, MOST_QUERIES).astype(int)]
+    queries = [queries[place] for place in evenly(len(queries), MOST_QUERIES)]
     pages = [page for _, page in train]
     height, width = np.max([page.pixels.shape for page in pages], axis=0).tolist()
     preparation = replace(preparation, canvas=(height, width))

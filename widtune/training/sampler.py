@@ -7,6 +7,7 @@ import numpy as np
 from widtune.config import Config
 from widtune.data_prep.patches import augment, cut, draw_tuples
 from widtune.recognition.pages import Page, Preparation
+from widtune.training.material import Material
 
 
 class Sampler:
@@ -27,6 +28,12 @@ class Sampler:
         self._tuples = max(median // config.tuple_size, -(-config.batch_size // len(pools)))
         self.steps_a_pass = self._tuples * len(pools) // config.batch_size
         self._dealt = (-1, np.empty(0), np.empty(0))
+
+    @classmethod
+    def of(cls, config: Config, material: Material) -> "Sampler":
+        entries, pages = zip(*material.fitted, strict=True)
+        labels = np.unique([entry.writer for entry in entries], return_inverse=True)[1]
+        return cls(config, material.preparation, pages, labels.tolist())
 
     def batch(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         """Tuples of uint8 patches, and their writers."""

@@ -16,16 +16,20 @@ from widtune.training.sampler import Sampler
 WARM_UP = 0.03
 
 
+def budget(sampler: Sampler) -> tuple[int, int]:
+    """The number of steps, and the pixels in each."""
+    config = sampler.config
+    pixels = config.batch_size * config.tuple_size * math.prod(sampler.shape)
+    if config.epochs:
+        return config.epochs * config.reshuffles * sampler.steps_a_pass, pixels
+    return math.ceil(config.megapixels * 1e6 / pixels), pixels
+
+
 class Trainer:
     def __init__(self, network: Network, sampler: Sampler) -> None:
         config = network.config
         self.config, self.sampler, self.step = config, sampler, 0
-        self.pixels_a_step = config.batch_size * config.tuple_size * math.prod(sampler.shape)
-        self.steps = (
-            config.epochs * config.reshuffles * sampler.steps_a_pass
-            if config.epochs
-            else math.ceil(config.megapixels * 1e6 / self.pixels_a_step)
-        )
+        self.steps, self.pixels_a_step = budget(sampler)
         self.model = network.classifier(sampler.shape)
         self.model.compile(
             _optimizer(config, self.steps),

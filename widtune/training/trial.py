@@ -28,10 +28,10 @@ Report = dict[str, Any]
 class Trial:
     def __init__(self, config: Config, material: Material, cache: Path) -> None:
         self.config, self.material, self.cache = config, material, cache
-        entries, pages = zip(*material.fitted, strict=True)
-        classes, labels = np.unique([entry.writer for entry in entries], return_inverse=True)
-        self.network = Network.build(config, len(classes), material.preparation.levels)
-        self.trainer = Trainer(self.network, Sampler(config, material.preparation, pages, labels.tolist()))
+        self.network = Network.build(
+            config, len(material.writers) - len(material.strangers), material.preparation.levels
+        )
+        self.trainer = Trainer(self.network, Sampler.of(config, material))
         self.reports: list[Report] = []
         self._best: list[np.ndarray] = []
         self._seconds = 0.0
@@ -43,9 +43,7 @@ class Trial:
         shares = [epoch / epochs for epoch in range(1, epochs + 1)] if epochs else RUNGS
         return sorted({math.ceil(round(share * self.trainer.steps, 6)) for share in shares})
 
-    def run(
-        self, save: Callable[[bytes], object] = lambda _: None, deadline: float = math.inf
-    ) -> Iterator[Report]:
+    def run(self, save: Callable[[bytes], object] = lambda _: None, deadline: float = math.inf) -> Iterator[Report]:
         """A report for each round, those of a restored checkpoint first. Past `deadline`, the round is the last."""
         yield from list(self.reports)
         for stop in self.stops[len(self.reports) :]:
@@ -70,7 +68,10 @@ class Trial:
         config, step = self.config, self.trainer.step
         kept = self.reports[-1]["kept"] if self.reports else None
         # By epochs, the best one is kept, as in the papers. A budget in pixels ends on its lowest learning rate.
-        if not (config.epochs and kept) or (figures["top1"], figures["smooth"]) > (kept["top1"], kept["smooth"]):
+        if not (config.epochs and kept) or (figures["top1"], figures["smooth"]) > (
+            kept["top1"],
+            kept["smooth"],
+        ):
             kept = {**figures, "round": len(self.reports)}
             self._best = self.trainer.model.get_weights() if config.epochs else []
         waited = len(self.reports) - int(np.argmax([*(past["top1"] for past in self.reports), figures["top1"]]))
@@ -93,7 +94,12 @@ class Trial:
 
     def checkpoint(self) -> bytes:
         state = self.trainer.state()
-        notes = {"step": self.trainer.step, "seconds": self._seconds, "reports": self.reports, "state": len(state)}
+        notes = {
+            "step": self.trainer.step,
+            "seconds": self._seconds,
+            "reports": self.reports,
+            "state": len(state),
+        }
         buffer = io.BytesIO()
         np.savez(buffer, *state, *self._best, notes=json.dumps(notes))
         return buffer.getvalue()

@@ -1,0 +1,26 @@
+# The best model for your own scans.
+#   widtune search general --data FOLDER_OR_MANIFEST
+# Cost: about 15 minutes on two cores for a few hundred pages. For a better model, raise --trials or
+# --set megapixels=...; for a first one soon, give --minutes.
+
+query: short
+trials: 8
+
+fixed:
+  extractor: compact
+  megapixels: 1200
+  batch_size: 64
+
+search:
+  aggregator: [average, akma, max]
+  k: {values: [4, 8, 16, 32], when: {aggregator: akma}}
+  tuple_size: [2, 3, 4, 6, 8]
+  patch_size: [32, 40, 48, 64]
+  patch_count: [250, 1000, 4000]
+
+# Tried first. After these, Optuna chooses.
+cells:
+  - {aggregator: average, tuple_size: 4, patch_size: 32, patch_count: 4000}
+  - {aggregator: akma, k: 16, tuple_size: 3, patch_size: 32, patch_count: 1000}
+  - {aggregator: akma, k: 32, tuple_size: 2, patch_size: 48, patch_count: 4000}
+  - {aggregator: average, tuple_size: 2, patch_size: 40, patch_count: 1000}

@@ -1,0 +1,3 @@
+from widtune.cli import main
+
+main()

@@ -1,0 +1,35 @@
+"""The command line: thin commands over `widtune.api`."""
+
+import sys
+
+import typer
+
+from widtune.cli import finding, managing, using
+from widtune.data_prep.errors import WidtuneError
+
+app = typer.Typer(
+    help="Tell who wrote a piece of handwriting. To see it work, run: widtune search demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (*finding.COMMANDS, *managing.COMMANDS, *using.COMMANDS):
+    app.command()(command)
+
+ANYWHERE = "--workspace"
+
+
+def main() -> None:
+    arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
+    # Every command takes --workspace, and it may also stand before the command's name.
+    if arguments and arguments[0].partition("=")[0] == ANYWHERE:
+        length = 1 if "=" in arguments[0] else 2
+        arguments = [*arguments[length:], *arguments[:length]]
+    try:
+        app(arguments, prog_name="widtune")
+    except (WidtuneError, OSError) as error:
+        if "--debug" in sys.argv:
+            raise
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)

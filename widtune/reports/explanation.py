@@ -1,0 +1,57 @@
+"""One page's answer as a report that a person can check by eye."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import scipy
+
+from widtune.evaluation.corpus import evenly
+from widtune.recognition.identifier import Identifier
+from widtune.recognition.matching import credit_map, most_alike, passages_of
+from widtune.recognition.pages import Page
+from widtune.reports.templates import render
+
+CANDIDATES = 3
+PAIRS = 3
+MOST_PASSAGES = 40
+FOR, AGAINST = np.array([235, 110, 20]), np.array([40, 110, 220])
+
+
+def explanation(
+    identifier: Identifier,
+    grey: np.ndarray,
+    references: Callable[[Sequence[str]], Mapping[str, list[Page]]],
+    **facts: Any,
+) -> tuple[str, dict[str, Any]]:
+    """The HTML, and the answer that it explains. `references` gives the known pages of some writers."""
+    verdict = identifier.judge([grey])
+    answer = identifier.answer(verdict, CANDIDATES)
+    known, ours = (
+        references([candidate["writer"] for candidate in answer["candidates"]]),
+        _some(passages_of(verdict.page)),
+    )
+    candidates = []
+    for candidate in answer["candidates"]:
+        theirs = _some([passage for page in known.get(candidate["writer"], []) for passage in passages_of(page)])
+        pairs = most_alike(identifier, ours, theirs, PAIRS) if theirs else []
+        candidates.append(
+            {
+                **candidate,
+                "pairs": [(255 - one.pixels, 255 - other.pixels, likeness) for one, other, likeness in pairs],
+            }
+        )
+    heat = heat_map(verdict.page, credit_map(identifier, verdict.page, candidates[0]["writer"]))
+    html = render("explanation.html", answer=answer, candidates=candidates, heat=heat, model=identifier, **facts)
+    return html, answer
+
+
+def heat_map(page: Page, credits: np.ndarray) -> np.ndarray:
+    smooth = scipy.ndimage.gaussian_filter(credits, page.letter / 3)
+    strength = (smooth / (np.quantile(np.abs(smooth[page.mask]), 0.98) + 1e-12)).clip(-1, 1)[..., None]
+    paper = 255 + 0.8 * np.abs(strength) * (np.where(strength > 0, FOR, AGAINST) - 255)
+    return (paper * (1 - page.pixels[..., None] / 255)).astype(np.uint8)
+
+
+def _some(passages: list[Page]) -> list[Page]:
+    return [passages[place] for place in evenly(len(passages), MOST_PASSAGES)]

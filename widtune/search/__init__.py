@@ -1,0 +1,5 @@
+"""Search spaces, and the only Ray imports."""
+
+from widtune.environment import configure
+
+configure()

@@ -1,0 +1,268 @@
+"""A search from start to end: trials, then the winner's model, its registration and the reports."""
+
+import json
+import shutil
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from widtune.config import Config
+from widtune.data_prep.errors import WidtuneError
+from widtune.evaluation.corpus import Corpus
+from widtune.recognition.gallery import Entry
+from widtune.reports.text import duration
+from widtune.search import cluster
+from widtune.search.job import Job
+from widtune.search.journal import Journal, TrialRecord
+from widtune.search.mirror import Mirror
+from widtune.search.progress import Progress
+from widtune.search.proposer import planned, seeded
+from widtune.search.storage import Storage
+from widtune.search.tables import grid_table
+from widtune.tracking.logged_model import register
+from widtune.tracking.registry import Registry
+
+LONG_MEGAPIXELS = 3000
+"""A search that could train on more than this first says how long it will take."""
+UNLIMITED = 10_000
+
+
+@dataclass(frozen=True)
+class Options:
+    """What may differ between a search and its resume."""
+
+    limit: int | None
+    deadline: float
+    address: str | None = None
+    cpus: float | None = None
+    gpus: float | None = None
+    share_handwriting: bool = False
+    progress: bool = True
+    code: dict[str, bytes] = field(default_factory=dict)
+    enrolled: Sequence[tuple[Entry, bytes]] = ()
+
+
+class Driver:
+    def __init__(
+        self, journal: Journal, corpus: Corpus, storage: Storage, registry: Registry, options: Options
+    ) -> None:
+        self.journal, self.corpus, self.storage, self.registry, self.options = (
+            journal,
+            corpus,
+            storage,
+            registry,
+            options,
+        )
+        space, local = journal.space, options.address is None
+        self.total = len(planned(journal)) if space.grid else options.limit and options.limit * max(1, len(space.seeds))
+        self.mirror = Mirror(registry.tracker, journal, corpus.synthetic)
+        self.progress = Progress(journal, self.total, options.deadline, quiet=not options.progress)
+        self.job = Job(
+            id=journal.id,
+            space=space,
+            storage=storage,
+            folder=journal.folder,
+            data=journal.data,
+            local_data=[dataset.path for dataset in corpus.datasets] if local else None,
+            local_cache=registry.tracker.workspace.cache("searches") / journal.model if local else None,
+            without=journal.without,
+            code=options.code,
+            deadline=options.deadline,
+        )
+        self._begun, self._start = False, time.time() - journal.seconds
+
+    def run(self) -> dict[str, Any]:
+        journal = self.journal
+        try:
+            if journal.scores is None:
+                with cluster.connected(self.options.address), _stopping_on_sigterm():
+                    self._compute()
+            result = self._publish()
+        except BaseException as error:
+            if self._begun or journal.trials:
+                self._abandon(error)
+            raise
+        if journal.winner is None and not any(trial.rows for trial in journal.trials):
+            raise WidtuneError(f"Every trial failed, so nothing was registered. The first: {journal.trials[0].reason}")
+        return result
+
+    def _compute(self) -> None:
+        from widtune.search import worker
+        from widtune.search.tuning import Conductor
+
+        journal, options, job = self.journal, self.options, self.job
+        nodes = [node["Resources"] for node in cluster.working_nodes()]
+        resources = cluster.share_out(nodes, self.total or UNLIMITED, options.cpus, options.gpus)
+        if options.address:
+            cluster.check_nodes(self.storage, journal.folder)
+            for dataset in self.corpus.datasets:
+                self.storage.share(dataset)
+        if resources.gpus:
+            cluster.check_gpu(resources.gpus)
+        self.progress.at_once = resources.at_once
+        self.progress.say(
+            f"Running {resources.at_once} at a time, each trial on {resources.cpus:g} CPUs and {resources.gpus:g} GPUs."
+        )
+        self._estimate(resources, worker.estimate)
+        journal.write(self.storage)
+        self._begun = True
+        with self.mirror.following():
+            with self.progress.live():
+                Conductor(journal, job, options.limit, self._changed).run(resources)
+            if not journal.space.grid and (winner := journal.best()):
+                self.progress.say(f"Testing and calibrating the winner, trial {winner.number}.")
+                # On one machine nothing else is running by now, so the winner has every core.
+                cpus = resources.cpus if options.address else nodes[0]["CPU"]
+                pictures = options.share_handwriting or not self.registry.tracker.remote
+                arguments = (job, cpus, winner.number, winner.config, options.enrolled, pictures)
+                journal.winner, journal.scores = (
+                    winner.number,
+                    _call(worker.finish, cpus, resources.gpus, *arguments),
+                )
+            self._changed()
+            journal.write(self.storage)
+        with suppress(WidtuneError):  # A node that is gone takes its cache with it.
+            list(cluster.on_every_node(lambda: shutil.rmtree(job.cache, ignore_errors=True)))
+
+    def _changed(self, trial: TrialRecord | None = None) -> None:
+        self.journal.seconds = time.time() - self._start
+        self.mirror.poke()
+        if trial:
+            self.progress.changed(trial)
+
+    def _estimate(self, resources: cluster.Resources, measure: Callable[..., Any]) -> None:
+        journal, space = self.journal, self.journal.space
+        configs: list[Config] = (
+            planned(journal)
+            if space.grid
+            else [seeded(journal, values)[0] for values in space.cells or space.grid_cells()[:1]]
+        )
+        count = self.total or UNLIMITED
+        long = any(
+            config.epochs or count * config.megapixels > LONG_MEGAPIXELS or config.extractor != "compact"
+            for config in configs
+        )
+        if not long or not self.options.progress or self.options.deadline - time.time() < 600:
+            return
+        self.progress.say("Timing a few steps.")
+        try:
+            seconds, memory = _call(measure, resources.cpus, resources.gpus, self.job, resources.cpus, configs)
+        except WidtuneError as error:  # The trials will say which of them it is.
+            self.progress.say(f"No estimate: {error}")
+            return
+        total = min(
+            max(sum(seconds) / len(seconds) * count / resources.at_once, *seconds),
+            self.options.deadline - time.time(),
+        )
+        sooner = "; early stopping will cut that" if space.prunes or any(config.patience for config in configs) else ""
+        self.progress.say(
+            f"Estimate: {duration(total)} of training if every trial runs to its end{sooner}. "
+            f"Memory: {memory / 2**30:.1f} GB a trial. Ctrl-C stops, and --resume goes on."
+        )
+
+    def _publish(self) -> dict[str, Any]:
+        from widtune.reports.plots import plot_settings, write_table
+
+        journal = self.journal
+        result: dict[str, Any] = {
+            "model": journal.model,
+            "version": None,
+            "trials": len(journal.trials),
+            "config": None,
+            "test": None,
+            "data": list(journal.data),
+            "synthetic": self.corpus.synthetic,
+            "seconds": round(journal.seconds, 1),
+        }
+        with tempfile.TemporaryDirectory() as scratch, self.registry.tracker.reaching():
+            result["run_id"] = self.mirror.sync()
+            report, title = Path(scratch, "report"), journal.model + " (synthetic)" * self.corpus.synthetic
+            report.mkdir()
+            (report / "space.json").write_text(journal.space.model_dump_json(indent=1, exclude_defaults=True))
+            scored = [trial for trial in journal.trials if trial.kept and trial.outcome != "failed"]
+            if journal.space.grid:
+                result["table"] = grid_table(
+                    journal, {dataset.name: dataset.layout for dataset in self.corpus.datasets}
+                )
+                write_table(report, title, result["table"])
+            elif journal.winner is not None and journal.scores is not None:
+                winner = journal.trials[journal.winner]
+                points = [
+                    {
+                        **trial.kept,
+                        "settings": trial.values,
+                        "outcome": "winner" if trial is winner else trial.outcome,
+                    }
+                    for trial in scored
+                ]
+                plot_settings(report, title, list(journal.space.search), points)
+                self.storage.download(f"{journal.folder}/winner", Path(scratch))
+                result |= {
+                    **journal.scores,
+                    "config": winner.config.model_dump(mode="json"),
+                    "searched": winner.values,
+                }
+                result["version"] = self._register(Path(scratch, "model"), result)
+            self.mirror.log.attach(report)
+            worked = journal.winner is not None or any(trial.rows for trial in journal.trials)
+            self.mirror.sync("finished" if worked else "failed", None if worked else "Every trial failed.")
+        journal.done = True
+        journal.write(self.storage)
+        self.storage.delete(journal.folder)
+        return result
+
+    def _register(self, folder: Path, result: dict[str, Any]) -> int:
+        journal = self.journal
+        tags = {
+            "origin": "search",
+            "net": result["run_id"],
+            "data": "+".join(journal.data),
+            "synthetic": json.dumps(self.corpus.synthetic),
+            "writers": str(result["writers"]),
+            "test": json.dumps({name: result["test"].get(name) for name in ("top1", "interval", "queries")}),
+            **({"parent": journal.parent} if journal.parent else {}),
+        }
+        version = register(self.registry, journal.model, folder, result["run_id"], tags)
+        for writer in journal.without:
+            self.registry.set_forgotten(journal.model, writer, True)
+        return version.number
+
+    def _abandon(self, error: BaseException) -> None:
+        """Leave MLflow telling the truth. The journal already holds all that a resume needs."""
+        for trial in self.journal.trials:
+            if not trial.ended:
+                trial.outcome = "killed"
+        with suppress(Exception):
+            self.mirror.sync(*(("failed", str(error)) if isinstance(error, Exception) else ("killed",)))
+        self.progress.say("The search has stopped, and its finished work is kept. Add --resume to go on.")
+
+
+def _call(function: Callable[..., Any], cpus: float, gpus: float, *arguments: Any) -> Any:
+    """Run in a fresh worker, so that the driver never loads Keras."""
+    import ray
+
+    from widtune.search.worker import explain_failure
+
+    try:
+        return ray.get(ray.remote(num_cpus=cpus, num_gpus=gpus, max_calls=1)(function).remote(*arguments))
+    except ray.exceptions.RayError as error:
+        raise WidtuneError(explain_failure(getattr(error, "cause", error))) from error
+
+
+@contextmanager
+def _stopping_on_sigterm() -> Iterator[None]:
+    """Treat SIGTERM as Ctrl-C."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

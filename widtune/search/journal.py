@@ -1,0 +1,91 @@
+"""The record of a search. It lives in storage and is the truth: MLflow, Optuna and ASHA are all rebuilt from it."""
+
+from statistics import fmean
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from widtune.config import Config
+from widtune.search.space import Space, Values
+from widtune.search.storage import Storage
+
+Outcome = Literal["running", "finished", "pruned", "out of time", "failed", "killed"]
+
+
+class TrialRecord(BaseModel):
+    number: int
+    values: Values
+    """The settings that the search chose."""
+    config: Config
+    outcome: Outcome = "running"
+    reason: str | None = None
+    reports: list[dict[str, Any]] = Field(default_factory=list)
+    rows: list[dict[str, Any]] = Field(default_factory=list)
+    """In a grid, its scores on the test split."""
+
+    @property
+    def ended(self) -> bool:
+        return self.outcome not in ("running", "killed")
+
+    @property
+    def kept(self) -> dict[str, Any]:
+        """The validation scores of the weights that it would hand over."""
+        return self.reports[-1]["kept"] if self.reports else {}
+
+    @property
+    def seconds(self) -> float:
+        return self.reports[-1]["seconds"] if self.reports else 0.0
+
+
+class Journal(BaseModel):
+    id: str
+    model: str
+    space_name: str
+    space: Space
+    data: dict[str, str]
+    """The content hash of each data set."""
+    seed: int
+    parent: str | None = None
+    """The version that the search started from."""
+    without: list[str] = Field(default_factory=list)
+    """Forgotten writers, who are left out."""
+    trials: list[TrialRecord] = Field(default_factory=list)
+    seconds: float = 0.0
+    winner: int | None = None
+    scores: dict[str, Any] | None = None
+    """The winner's, once its model lies in storage."""
+    done: bool = False
+
+    @classmethod
+    def read(cls, storage: Storage, model: str) -> "Journal | None":
+        stored = storage.read(f"{model}/journal.json")
+        return None if stored is None else cls.model_validate_json(stored)
+
+    def write(self, storage: Storage) -> None:
+        storage.write(f"{self.model}/journal.json", self.model_dump_json().encode())
+
+    @property
+    def folder(self) -> str:
+        """In storage: the checkpoints, and the finished model."""
+        return f"{self.model}/work-{self.id}"
+
+    def siblings(self, trial: TrialRecord) -> list[TrialRecord]:
+        """The trials that differ from this one only in their seed, and itself."""
+        return [other for other in self.trials if other.values == trial.values] if self.space.seeds else [trial]
+
+    def best(self, *, settled: bool = False) -> TrialRecord | None:
+        """By top-1, then the smooth score, then cost. Seeds count together, and a pruned trial is a last resort.
+
+        With `settled`, only configs whose seeds have all ended are ranked.
+        """
+
+        def merit(trial: TrialRecord) -> tuple[Any, ...]:
+            scored = [other for other in self.siblings(trial) if other.kept and other.outcome != "failed"]
+            means = (fmean(other.kept[name] for other in scored) for name in ("top1", "smooth"))
+            return trial.outcome != "pruned", len(scored), *means, trial.kept["top1"], -trial.seconds
+
+        usable = [trial for trial in self.trials if trial.kept and trial.outcome != "failed"]
+        return max((trial for trial in usable if not settled or self.is_settled(trial)), key=merit, default=None)
+
+    def is_settled(self, trial: TrialRecord) -> bool:
+        return sum(other.ended for other in self.siblings(trial)) >= max(1, len(self.space.seeds))

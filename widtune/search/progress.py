@@ -1,0 +1,102 @@
+"""What a search shows while it runs: a live table on a terminal, and a line an event elsewhere."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from statistics import fmean
+
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from widtune.reports.text import duration, percent, settings_line
+from widtune.search.journal import Journal, TrialRecord
+
+ROWS = 16
+
+
+class Progress:
+    def __init__(self, journal: Journal, total: int | None, deadline: float, quiet: bool) -> None:
+        self.journal, self.total, self.deadline = journal, total, deadline
+        self.console = Console(stderr=True, quiet=quiet, highlight=False, markup=False)
+        self.at_once = 1
+        self._heard: dict[int, float] = {}
+
+    def say(self, message: str) -> None:
+        self.console.print(message, soft_wrap=True)
+
+    def changed(self, trial: TrialRecord) -> None:
+        self._heard[trial.number] = time.time()
+        if trial.reason:
+            self.say(f"Trial {trial.number} failed: {trial.reason}")
+        elif not self.console.is_terminal and trial.reports:
+            state, top1, net, _ = self._cells(trial)
+            self.say(
+                f"Trial {trial.number} ({settings_line(trial.values)}): {state}, top-1 {top1}, net alone {net}. {self._summary()}"
+            )
+
+    @contextmanager
+    def live(self) -> Iterator[None]:
+        if not self.console.is_terminal:
+            yield
+            return
+        with Live(get_renderable=self._table, console=self.console, refresh_per_second=1):
+            yield
+
+    def seconds_left(self) -> float | None:
+        """From the mean cost of the trials so far. None until one has reported."""
+        now, trials = time.time(), list(self.journal.trials)
+        running = [trial for trial in trials if trial.outcome == "running"]
+        whole = [
+            trial.seconds / trial.reports[-1]["progress"]
+            for trial in trials
+            if trial.reports and trial.reports[-1]["progress"]
+        ]
+        left = math.inf
+        if whole and self.total:
+            ended = [trial.seconds for trial in trials if trial.ended and trial.reports]
+            rests = [
+                max(0, fmean(whole) - trial.seconds - (now - self._heard.get(trial.number, now))) for trial in running
+            ]
+            waiting = max(0, self.total - len(trials)) * fmean(ended or whole)
+            left = max([(waiting + sum(rests)) / self.at_once, *rests])
+        left = min(left, max(0, self.deadline - now))
+        return None if math.isinf(left) else left
+
+    def _summary(self) -> str:
+        best, left = self.journal.best(), self.seconds_left()
+        done = sum(trial.ended for trial in self.journal.trials)
+        parts = [f"{done} of {self.total} trials done" if self.total else f"{done} trials done"]
+        parts += [f"best {percent(best.kept['top1'])} (trial {best.number})"] if best else []
+        parts += [] if left is None else [f"about {duration(left)} left"]
+        return ", ".join(parts)
+
+    def _cells(self, trial: TrialRecord) -> tuple[str, str, str, str]:
+        progress = trial.reports[-1]["progress"] if trial.reports else 0
+        state = trial.outcome if trial.outcome == "finished" else f"{trial.outcome} at {progress:.0%}"
+        return (
+            state,
+            percent(trial.kept.get("top1")),
+            percent(trial.kept.get("net_top1")),
+            duration(trial.seconds),
+        )
+
+    def _table(self) -> Table:
+        table = Table(
+            "Trial",
+            "Settings",
+            "State",
+            "Top-1",
+            "Net alone",
+            "Time",
+            title=Text(f"{self.journal.model}: validation"),
+            caption=self._summary(),
+        )
+        best, trials = self.journal.best(), list(self.journal.trials)
+        for trial in trials:
+            if trial is best or trial.outcome == "running" or trial.number >= len(trials) - ROWS:
+                style = "bold green" if trial is best else "dim" if trial.outcome in ("pruned", "failed") else None
+                table.add_row(str(trial.number), Text(settings_line(trial.values)), *self._cells(trial), style=style)
+        return table

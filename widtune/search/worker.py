@@ -1,0 +1,136 @@
+"""What runs in Ray's workers. Keras is loaded only after `Job.enter` has set the number of threads."""
+
+import json
+import math
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ray import tune
+
+from widtune.config import Config
+from widtune.data_prep.errors import WidtuneError
+from widtune.evaluation.corpus import Corpus
+from widtune.recognition.gallery import Entry
+from widtune.search.job import Job
+from widtune.training.material import load_material
+
+if TYPE_CHECKING:
+    from widtune.training.trial import Trial
+
+STAGES = 9
+"""ASHA compares trials at stages 1 and 3: after a ninth and a third of their budget."""
+
+
+def asha_metrics(report: dict[str, Any]) -> dict[str, float]:
+    """The smooth score is far less noisy than top-1. A trial on its last report is past pruning."""
+    return (
+        {} if report["last"] else {"objective": report["kept"]["smooth"], "stage": STAGES * report["progress"] + 1e-6}
+    )
+
+
+def _open_trial(job: Job, corpus: Corpus, config: Config, number: int | None = None) -> "Trial":
+    from widtune.training.trial import Trial
+
+    trial = Trial(config, load_material(corpus, config, job.space.query, job.cache, job.without), job.cache)
+    if number is not None and (checkpoint := job.storage.read(job.checkpoint(number))):
+        trial.restore(checkpoint)
+    return trial
+
+
+def run_trial(choice: dict[str, Any], job: Job, threads: float) -> None:
+    """Tune's trainable. A config that fails says why and ends. A fault of the machine stops the whole search."""
+    number, config = choice["number"], Config.model_validate_json(choice["config"])
+    try:
+        corpus = job.enter(threads)
+        import keras
+
+        from widtune.training.finishing import Finisher
+
+        keras.backend.clear_session()
+        trial = _open_trial(job, corpus, config, number)
+        for report in trial.run(partial(job.storage.write, job.checkpoint(number)), job.deadline):
+            message: dict[str, Any] = {"report": report}
+            if report["last"] and job.space.grid:
+                finisher = Finisher(trial.kept_network(), trial.material, corpus, job.cache)
+                counts = job.space.sweep.get("query_patches", [config.query_patches])
+                message["rows"] = finisher.table_rows(counts, job.space.repeats)
+            tune.report({**asha_metrics(report), "message": json.dumps(message)})
+    except OSError as error:
+        tune.report({"message": json.dumps({"fault": str(error)})})
+    except Exception as error:
+        tune.report({"message": json.dumps({"failure": explain_failure(error)})})
+
+
+def explain_failure(error: BaseException) -> str:
+    kind = type(error).__name__
+    if isinstance(error, MemoryError) or kind in ("ResourceExhaustedError", "OutOfMemoryError"):
+        return "It ran out of memory. Lower patch_size, tuple_size or batch_size, or raise accumulate."
+    return str(error) if isinstance(error, WidtuneError) else f"{kind}: {' '.join(str(error).split())[:500]}"
+
+
+def finish(
+    job: Job,
+    threads: float,
+    number: int,
+    config: Config,
+    enrolled: Sequence[tuple[Entry, bytes]],
+    pictures: bool,
+) -> dict[str, Any]:
+    """Make the winner a model, test it, and leave it in storage with a report of its errors."""
+    corpus = job.enter(threads)
+    from widtune.recognition.storage import OWN_CODE, save_identifier
+    from widtune.reports.errors import write_errors
+    from widtune.training.finishing import Finisher
+
+    trial = _open_trial(job, corpus, config, number)
+    if not trial.reports:
+        raise WidtuneError(f"The checkpoint of trial {number} is gone from {job.storage.uri}.")
+    finisher = Finisher(trial.kept_network(), trial.material, corpus, job.cache)
+    identifier, outcomes = finisher.finish(enrolled)
+    with tempfile.TemporaryDirectory() as scratch:
+        save_identifier(identifier, Path(scratch, "model"))
+        if config.own_module:
+            job.write_code(Path(scratch, "model", OWN_CODE))
+        write_errors(Path(scratch, "report"), outcomes, finisher if pictures else None)
+        job.storage.upload(Path(scratch), f"{job.folder}/winner")
+    return {
+        **identifier.card.scores,
+        "validation": trial.reports[-1]["kept"],
+        # When time has run out, the user is waiting.
+        "validation_untrained_top1": finisher.untrained_top1() if time.time() < job.deadline else None,
+        "writers": len(identifier.writers),
+        "caveat": identifier.caveat(),
+    }
+
+
+def estimate(job: Job, threads: float, configs: Sequence[Config]) -> tuple[list[float], int]:
+    """The seconds that each config would train for, from a few steps of each kind of net, and the peak bytes."""
+    corpus = job.enter(threads)
+    from widtune.training.sampler import Sampler
+    from widtune.training.trainer import budget
+
+    rates: dict[str, float] = {}
+    seconds = []
+    for config in sorted(
+        configs,
+        key=lambda config: -config.tuple_size * config.patch_size**2 * config.batch_size / config.accumulate,
+    ):
+        if config.extractor not in rates:
+            trainer = _open_trial(
+                job, corpus, config.changed(batch_size=config.batch_size // config.accumulate, accumulate=1)
+            ).trainer
+            batch, times = trainer.sampler.batch(0), []
+            while len(times) < 2 or (sum(times[1:]) < 1 and len(times) < 10):
+                start = time.perf_counter()
+                trainer.train_on(*batch)
+                times.append(time.perf_counter() - start)
+            rates[config.extractor] = min(times) / batch[0].size
+        material = load_material(corpus, config, job.space.query, job.cache, job.without)
+        seconds.append(rates[config.extractor] * math.prod(budget(Sampler.of(config, material))))
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

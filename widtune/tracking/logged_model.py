@@ -1,0 +1,110 @@
+"""A model as MLflow stores it: a pyfunc that takes image bytes, with the code that it needs and no pickle."""
+
+import re
+import shutil
+import tempfile
+import warnings
+from collections.abc import Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import widtune
+import widtune.data_prep
+from widtune.tracking.registry import Registry, Version
+
+if TYPE_CHECKING:
+    from widtune.recognition.identifier import Identifier
+
+MODEL = "identifier"
+NOT_TO_ANSWER = {
+    "ray",
+    "optuna",
+    "matplotlib",
+    "typer",
+    "fastapi",
+    "uvicorn",
+    "huggingface-hub",
+    "safetensors",
+}
+
+
+def register(registry: Registry, name: str, folder: Path, run_id: str, tags: Mapping[str, str]) -> Version:
+    """Log a saved identifier under a run, and make it the next version of `name`."""
+    import mlflow.pyfunc
+    from mlflow.models import ModelSignature
+    from mlflow.types import ColSpec, Schema
+
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*input example")  # It would be someone's handwriting.
+        # The source goes along, since no package index has it and a requirement by name could find a stranger's.
+        code, ignore = Path(scratch, "widtune"), shutil.ignore_patterns("__pycache__")
+        shutil.copytree(Path(widtune.__file__).parent, code, ignore=ignore)
+        shutil.copytree(Path(widtune.data_prep.__file__).parent, code / "data_prep", ignore=ignore, dirs_exist_ok=True)
+        mlflow.pyfunc.save_model(
+            Path(scratch, "model"),
+            loader_module=__name__,
+            data_path=str(shutil.copytree(folder, Path(scratch, MODEL))),
+            code_paths=[str(code)],
+            signature=ModelSignature(Schema([ColSpec("binary", "image")])),
+            pip_requirements=_requirements(),
+        )
+        registry.client.log_artifacts(run_id, str(Path(scratch, "model")), "model")
+    return registry.create(name, f"{registry.client.get_run(run_id).info.artifact_uri}/model", run_id, tags)
+
+
+def register_derived(registry: Registry, parent: Version, folder: Path, tags: Mapping[str, str]) -> Version:
+    """A version made from another with no training. Its run is closed first, so that none is left running."""
+    client, tags = registry.client, {**parent.tags, **tags, "parent": str(parent)}
+    run = client.create_run(
+        registry.tracker.experiment, tags=tags, run_name=f"{parent.name} {tags['origin']}"
+    ).info.run_id
+    client.set_terminated(run, "FAILED")
+    version = register(registry, parent.name, folder, run, tags)
+    client.set_terminated(run, "FINISHED")
+    return version
+
+
+def fetch(registry: Registry, version: Version) -> Path:
+    """The folder of a version's identifier. One on a server is downloaded once."""
+    import mlflow.artifacts
+
+    tracker = registry.tracker
+
+    def download(destination: str | None) -> str:
+        source = f"{version.source}/data/{MODEL}"
+        return mlflow.artifacts.download_artifacts(source, dst_path=destination, tracking_uri=tracker.uri)
+
+    if version.source.startswith("file:"):
+        return Path(download(None))
+    folder = tracker.workspace.cache("models") / version.run_id
+    with tracker.workspace.lock(f"download-{version.run_id}"):
+        if not folder.exists():
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+                Path(download(scratch)).rename(folder)
+    return folder
+
+
+def _requirements() -> list[str]:
+    names = [re.split(r"[^\w.-]", line)[0] for line in metadata.requires("widtune") or [] if "extra ==" not in line]
+    return [f"{name}=={metadata.version(name)}" for name in names if name not in NOT_TO_ANSWER]
+
+
+class _Pyfunc:
+    def __init__(self, identifier: "Identifier") -> None:
+        self.identifier = identifier
+
+    def predict(self, model_input: Any, params: Any = None) -> list[dict[str, Any]]:
+        """What `identify` gives, with `image` the row of the input."""
+        from widtune.recognition.answers import answer_files
+
+        files = [(row, bytes(image)) for row, image in enumerate(model_input["image"])]
+        return [answer for answers in answer_files(self.identifier, files) for answer in answers]
+
+
+def _load_pyfunc(path: str) -> _Pyfunc:
+    """MLflow calls this by name."""
+    from widtune.recognition.storage import load_identifier
+
+    return _Pyfunc(load_identifier(Path(path)))

@@ -1,0 +1,66 @@
+"""The one folder that holds all state."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+from filelock import BaseFileLock, FileLock
+
+from widtune.data_prep.errors import WidtuneError
+
+PathLike = str | os.PathLike[str]
+
+
+def check_name(name: str, kind: str) -> str:
+    """Names become folders and parts of `models:/` addresses."""
+    if not re.fullmatch(r"\w([\w .-]{0,98}\w)?", name):
+        raise WidtuneError(
+            f"The name of a {kind} may hold letters, digits and _, with spaces, dots and - between them; "
+            f"got {name!r}. Choose one with --name."
+        )
+    return name
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def find(cls, given: PathLike | None = None) -> "Workspace":
+        root = Path(given or os.environ.get("WIDTUNE_HOME") or platformdirs.user_data_dir("widtune"))
+        root = root.expanduser().resolve()
+        # It holds people's handwriting, so a new one is its owner's alone.
+        root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return cls(root)
+
+    def dataset(self, name: str) -> Path:
+        return self.root / "data" / check_name(name, "data set")
+
+    def dataset_names(self) -> list[str]:
+        return sorted(path.parent.name for path in self.root.glob("data/[!.]*/description.json"))
+
+    @property
+    def searches(self) -> Path:
+        return self.root / "searches"
+
+    @property
+    def database(self) -> Path:
+        return self.root / "mlflow.db"
+
+    @property
+    def artifacts(self) -> Path:
+        return self.root / "artifacts"
+
+    def enrolled_page(self, digest: str) -> Path:
+        return self.root / "enrolled" / f"{digest}.png"
+
+    def cache(self, kind: str) -> Path:
+        """Anything under `cache` can be deleted while no command runs."""
+        return self.root / "cache" / kind
+
+    def lock(self, name: str) -> BaseFileLock:
+        """Released by the system when its holder dies, however that happens."""
+        (self.root / "locks").mkdir(exist_ok=True)
+        return FileLock(self.root / "locks" / f"{name}.lock")
