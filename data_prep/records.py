@@ -1,11 +1,8 @@
 """A prepared data set on disk: `description.json`, and TFRecord shards of whole grey pages."""
 
 import hashlib
-import importlib
 import io
 import json
-import os
-import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +15,7 @@ from pydantic import TypeAdapter
 
 from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.paper import is_bilevel
+from widtune.data_prep.quiet import import_quietly
 
 FORMAT_VERSION = 1
 DESCRIPTION = "description.json"
@@ -116,7 +114,7 @@ class Dataset:
         """Each page of these splits (of all, if none is named) as PNG. No other shard is opened."""
         if unknown := set(splits) - set(SPLITS):
             raise WidtuneError(f"split must be one of {', '.join(SPLITS)}; got {unknown.pop()!r}.")
-        tf = _tensorflow()
+        tf = import_quietly("tensorflow")
         records = {record.id: record for record in self.records}
         for shard in self.shards:
             if splits and shard.split not in splits:
@@ -140,7 +138,7 @@ class NewerFormatError(WidtuneError):
 
 
 def write_shard(path: Path, split: Split, pages: Iterable[tuple[PageRecord, bytes]]) -> Shard:
-    tf = _tensorflow()
+    tf = import_quietly("tensorflow")
     with tf.io.TFRecordWriter(str(path)) as writer:
         for record, png in pages:
             example = tf.train.Example()
@@ -178,18 +176,3 @@ def file_digest(path: Path) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError:
         return ""
-
-
-def _tensorflow() -> Any:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    if "tensorflow" not in sys.modules:
-        # Its libraries write to the descriptor as they load, before they read that setting.
-        saved = os.dup(2)
-        try:
-            with Path(os.devnull).open("w") as nowhere:
-                os.dup2(nowhere.fileno(), 2)
-                importlib.import_module("tensorflow")
-        finally:
-            os.dup2(saved, 2)
-            os.close(saved)
-    return importlib.import_module("tensorflow")

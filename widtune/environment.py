@@ -5,10 +5,6 @@ only to the servers that the user names.
 """
 
 import os
-import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -24,7 +20,6 @@ PRIVATE = {
 }
 
 DEFAULTS = {
-    "TF_CPP_MIN_LOG_LEVEL": "3",
     # A fraction of a GPU is only bookkeeping to Ray. Without this, the first trial takes all its memory.
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",
     "MLFLOW_LOGGING_LEVEL": "ERROR",
@@ -40,28 +35,3 @@ def configure() -> None:
     os.environ.update(PRIVATE)
     for name, value in DEFAULTS.items():
         os.environ.setdefault(name, value)
-
-
-def load_keras() -> None:
-    """Import Keras without the lines that TensorFlow prints before it reads its own log level."""
-    configure()
-    if "keras" not in sys.modules:
-        with _held_back():
-            import keras  # noqa: F401
-
-
-@contextmanager
-def _held_back() -> Iterator[None]:
-    """Keep what native code writes to standard error, and show it only if the block fails."""
-    saved = os.dup(2)
-    with tempfile.TemporaryFile() as held:
-        os.dup2(held.fileno(), 2)
-        try:
-            yield
-        except Exception:
-            held.seek(0)
-            os.write(saved, held.read())
-            raise
-        finally:
-            os.dup2(saved, 2)
-            os.close(saved)

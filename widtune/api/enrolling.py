@@ -15,6 +15,7 @@ from widtune.data_prep.layouts import Sample as File
 from widtune.data_prep.layouts import list_samples
 from widtune.evaluation.corpus import Sample, read_labelled
 from widtune.recognition.enrolment import describe_all
+from widtune.recognition.gallery import Entry
 from widtune.recognition.identifier import Identifier
 from widtune.recognition.storage import OWN_CODE, save_identifier
 from widtune.recognition.threads import in_threads
@@ -80,7 +81,7 @@ def forget(writer: str, *, model: str | None = None, workspace: PathLike | None 
     """Remove a writer's descriptors and enrolled pages, and keep them out of rollbacks and retraining."""
     with opened(workspace) as session:
         name = session.registry.resolve(model).name
-        held = []
+        held: list[Entry] = []
 
         def remove(identifier: Identifier) -> Identifier:
             entries = identifier.parts()[1].entries
@@ -95,11 +96,13 @@ def forget(writer: str, *, model: str | None = None, workspace: PathLike | None 
             session.workspace.enrolled_page(entry.digest).unlink(missing_ok=True)
         older = [version.number for version in session.registry.versions(name) if version.number < result["version"]]
         remains = [
-            f"Older versions ({', '.join(map(str, older))}) keep whatever descriptors they had. Delete them in MLflow to be rid of those."
+            f"Older versions ({', '.join(map(str, older))}) keep whatever descriptors they had. "
+            "To be rid of those, delete the versions, their runs and their files in MLflow."
         ]
         if any(entry.role == "trained" for entry in held):
             remains.append(
-                f"The net's weights and codebooks were fitted on this writer's pages. `widtune search SPACE --from {name}` trains without them."
+                f"The net's weights and codebooks were fitted on this writer's pages. "
+                f"`widtune search SPACE --from {name}` trains without them."
             )
         if any(entry.role != "enrolled" for entry in held):
             remains.append(
@@ -170,8 +173,8 @@ def _new_pages(identifier: Identifier, samples: list[Sample]) -> tuple[list[Samp
         entry = sample.entry
         if entry.writer not in gallery.columns and entry.writer in padded:
             raise WidtuneError(
-                f"Writer {entry.writer!r} is new, and {padded[entry.writer]!r} is known. A spreadsheet may have dropped the "
-                "zeros: format that column as text. If they are two people, give the new one another id."
+                f"Writer {entry.writer!r} is new, and {padded[entry.writer]!r} is known. A spreadsheet may have "
+                "dropped the zeros: format that column as text. If they are two people, give the new one another id."
             )
         if entry.sheet not in owners:
             owners[entry.sheet] = entry.writer

@@ -148,7 +148,9 @@ def _corpus(session: Session, identifier: Identifier, data: PathLike | None) -> 
 
 
 def _from_files(source: Path, synthetic: bool, files: list[File]) -> Pages:
-    queries, others, skipped = [], [], []
+    queries: list[Sample] = []
+    others: list[Sample] = []
+    skipped = []
     has_test = any(file.split == "test" for file in files)
     for file, (samples, problems) in zip(files, in_threads(read_labelled, files), strict=True):
         (queries if file.split == "test" or not has_test else others).extend(samples)

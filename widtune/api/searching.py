@@ -65,7 +65,8 @@ def search(
             name or (path.stem if plan.data or path.stem != "general" else "-".join(corpus.names)), "model"
         )
         plan = _for_data(plan, corpus)
-        without, parent, enrolled = session.registry.forgotten(model), None, []
+        without, parent = session.registry.forgotten(model), None
+        enrolled: list[tuple[Entry, bytes]] = []
         if start_from:
             version = session.registry.resolve(start_from)
             config, enrolled = _inheritance(session, fetch(session.registry, version))

@@ -40,10 +40,9 @@ def prepare(
     """Turn scans into a data set of TFRecords."""
 
     def describe(result: dict[str, Any]) -> None:
+        state = "up to date" if result["unchanged"] else "prepared"
         pages = ", ".join(f"{count} {split}" for split, count in result["pages"].items())
-        print(
-            f"{result['name']} is {'up to date' if result['unchanged'] else 'prepared'}: {result['writers']} writers; pages: {pages}."
-        )
+        print(f"{result['name']} is {state}: {result['writers']} writers; pages: {pages}.")
         print(f"Look at {result['contact_sheet']}")
         own = result["name"] in ("iam", "firemaker", "icdar17")
         print_next(
@@ -107,7 +106,8 @@ def search(
             return
         model, validation = result["model"], result["validation"]
         print(
-            f"Registered {model}/{result['version']}, the best of {result['trials']} trials in {duration(result['seconds'])}."
+            f"Registered {model}/{result['version']}, "
+            f"the best of {result['trials']} trials in {duration(result['seconds'])}."
         )
         print(f"Best config:     {settings_line(result['searched']) or 'as given'}")
         sheet = (
@@ -119,7 +119,8 @@ def search(
         )
         print(f"Validation:      {with_interval(validation)}{sheet}")
         print(
-            f"  net alone:     {percent(validation['net_top1'])}; untrained {percent(result['validation_untrained_top1'])}"
+            f"  net alone:     {percent(validation['net_top1'])}; "
+            f"untrained {percent(result['validation_untrained_top1'])}"
         )
         print_accuracy(result)
         if result["caveat"]:

@@ -66,7 +66,8 @@ def evaluate(
             print(f"  other sheet:   {with_interval(figures['named_rightly_other_sheet'], 'rate')}")
             print(f"Named wrongly:   {with_interval(figures['named_wrongly'], 'rate')}")
             print(
-                f"Strangers named: {with_interval(figures['strangers_named'], 'rate')}{', simulated' * figures['strangers_simulated']}"
+                f"Strangers named: {with_interval(figures['strangers_named'], 'rate')}"
+                + ", simulated" * figures["strangers_simulated"]
             )
         if "retrieval" in result:
             print(f"Retrieval mAP:   {with_interval(result['retrieval'], 'map')}")
@@ -109,7 +110,8 @@ def compare(
         print_table(("Model", "Top-1", "CPU a query", "Size"), rows)
         low, high = (f"{100 * end:+.1f}" for end in result["interval"])
         print(
-            f"\nSecond less first: {100 * result['difference']:+.1f} points (95% interval {low} to {high}), p = {result['p_value']:.2g}, paired by writer."
+            f"\nSecond less first: {100 * result['difference']:+.1f} points (95% interval {low} to {high}), "
+            f"p = {result['p_value']:.2g}, paired by writer."
         )
         if result["differing"]:
             print_table(
@@ -162,7 +164,8 @@ def rollback(
 
 def _describe_version(result: dict[str, Any]) -> None:
     print(
-        f"{result['model']}/{result['version']} has {result['writers']} writers{', and is in production' * result['production']}."
+        f"{result['model']}/{result['version']} has {result['writers']} writers"
+        + (", and is in production." if result["production"] else ".")
     )
     for note in filter(None, [result["caveat"], *result.get("remains", [])]):
         print(note)
@@ -179,7 +182,8 @@ def enroll(
 
     def describe(result: dict[str, Any]) -> None:
         print(
-            f"Enrolled {result['pages']} new pages of {len(result['enrolled'])} writers, {len(result['new_writers'])} of them new."
+            f"Enrolled {result['pages']} new pages of {len(result['enrolled'])} writers, "
+            f"{len(result['new_writers'])} of them new."
         )
         if result["unlabelled"] or result["test_pages"]:
             print(f"Left out: {result['unlabelled']} unlabelled, and {result['test_pages']} marked as test.")

@@ -1,8 +1,10 @@
 """Extractors, aggregators and what joins them. Keras functional API and `keras.ops` only."""
 
-from widtune.environment import load_keras
+from widtune.data_prep.quiet import import_quietly
+from widtune.environment import configure
 
-load_keras()
+configure()
+import_quietly("keras")
 
 from widtune.models.aggregators import Aggregate  # noqa: E402
 from widtune.models.devices import Forward, choose_precision, set_precision  # noqa: E402

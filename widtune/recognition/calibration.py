@@ -178,7 +178,8 @@ def calibrate(gallery: Gallery) -> Calibration | None:
 
 def _matches(gallery: Gallery, rows: np.ndarray) -> tuple[dict[int, list[int]], bool]:
     """For each probe that nothing was fitted on, the writer's entries that it may be matched with."""
-    other_sheet, same_sheet = {}, {}
+    other_sheet: dict[int, list[int]] = {}
+    same_sheet: dict[int, list[int]] = {}
     for at, row in enumerate(rows):
         entry = gallery.entries[row]
         rest = [own for own in gallery.members[entry.writer] if gallery.entries[own].digest != entry.digest]

@@ -98,7 +98,7 @@ class Describer:
                     network,
                     [slice(None), *passages(found, pages[place].letter, counts[place])],
                 )
-                for found, codebook in zip(seen.pop(place, None) or read(pages[place]), codebooks, strict=True)
+                for found, codebook in zip(seen.pop(place, []) or read(pages[place]), codebooks, strict=True)
             ]
 
         encoders, vectors, writers = [], [], [entry.writer for entry in entries]

@@ -41,8 +41,8 @@ def verify(identifier: Identifier, first: np.ndarray, second: np.ndarray) -> dic
     )
     strength = next(words for limit, words in STRENGTHS if times < limit)
     sentence = (
-        f"The likeness of these samples is {'at least' if bounded else 'about'} {times:.{0 if times >= 10 else 1}f} times "
-        f"likelier if {favoured} than if {rival}: {strength} support."
+        f"The likeness of these samples is {'at least' if bounded else 'about'} {float(f'{times:.2g}'):g} "
+        f"times likelier if {favoured} than if {rival}: {strength} support."
     )
     sentence += " The model's calibration data supports no larger figure." * bounded
     sentence += (

@@ -39,7 +39,7 @@ class Voter:
         rng = np.random.default_rng([repeat, *page.pixels.shape, int(page.pixels.sum())])
         corners = self.preparation.draw_corners(page, config, tuples * config.tuple_size, rng)
         step = config.tuple_size * max(1, BATCH_PIXELS // (config.tuple_size * self._shape[0] * self._shape[1]))
-        logits = []
+        logits: list[np.ndarray] = []
         for chunk in np.split(corners, range(step, len(corners), step)):
             batch = np.empty((len(chunk), *self._shape), np.uint8)
             for (top, left), patch in zip(chunk, batch, strict=True):

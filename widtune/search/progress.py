@@ -34,7 +34,8 @@ class Progress:
         elif not self.console.is_terminal and trial.reports:
             state, top1, net, _ = self._cells(trial)
             self.say(
-                f"Trial {trial.number} ({settings_line(trial.values)}): {state}, top-1 {top1}, net alone {net}. {self._summary()}"
+                f"Trial {trial.number} ({settings_line(trial.values)}): "
+                f"{state}, top-1 {top1}, net alone {net}. {self._summary()}"
             )
 
     @contextmanager

@@ -106,13 +106,14 @@ class Proposer:
 def _distribution(name: str, dimension: Dimension) -> Any:
     """Listed values are searched by their place, in order where they are numbers."""
     kind: BaseDistribution
+    low, high = dimension.corners[0], dimension.corners[-1]
     if values := dimension.values:
         ordered = all(isinstance(value, int | float) for value in values)
         kind = IntDistribution(0, len(values) - 1) if ordered else CategoricalDistribution(range(len(values)))
     elif isinstance(Config.value_of(name, dimension.low), int):
-        kind = IntDistribution(*map(int, dimension.corners), log=dimension.log)
+        kind = IntDistribution(int(low), int(high), log=dimension.log)
     else:
-        kind = FloatDistribution(*dimension.corners, log=dimension.log)
+        kind = FloatDistribution(low, high, log=dimension.log)
     return kind
 
 

@@ -101,8 +101,8 @@ class Space(Settings):
                 raise ValueError(f"{name} depends on {later.pop()}, which must be listed before it.")
             if self.grid and not dimension.values:
                 raise ValueError(f"A grid needs a list of values for {name}; got a range.")
-            for other, values in dimension.when.items():
-                for value in values:
+            for other, wanted in dimension.when.items():
+                for value in wanted:
                     Config.value_of(other, value)
         if not self.grid and (self.sweep or self.repeats > 1):
             raise ValueError("sweep and repeats score the test split, so they need grid: true.")

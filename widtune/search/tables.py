@@ -20,7 +20,7 @@ def grid_table(journal: Journal, layouts: dict[str, str]) -> list[dict[str, Any]
         if not scored:
             table.append({"settings": values, "top1": None, "note": runs[0].reason if runs else "not run"})
         for rows in zip(*(trial.rows for trial in scored), strict=True):
-            swept = {name: rows[0][name] for name in journal.space.sweep if name in rows[0]}
+            swept: dict[str, Any] = {name: rows[0][name] for name in journal.space.sweep if name in rows[0]}
             row = {
                 "settings": {**values, **swept},
                 **_pooled(rows),

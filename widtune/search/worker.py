@@ -125,7 +125,8 @@ def estimate(job: Job, threads: float, configs: Sequence[Config]) -> tuple[list[
             trainer = _open_trial(
                 job, corpus, config.changed(batch_size=config.batch_size // config.accumulate, accumulate=1)
             ).trainer
-            batch, times = trainer.sampler.batch(0), []
+            batch = trainer.sampler.batch(0)
+            times: list[float] = []
             while len(times) < 2 or (sum(times[1:]) < 1 and len(times) < 10):
                 start = time.perf_counter()
                 trainer.train_on(*batch)

@@ -34,7 +34,7 @@ class Version:
 
     @classmethod
     def of(cls, version: ModelVersion) -> "Version":
-        return cls(version.name, int(version.version), version.run_id, version.source, version.tags)
+        return cls(version.name, int(version.version), str(version.run_id), str(version.source), version.tags)
 
 
 class Registry:

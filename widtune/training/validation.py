@@ -78,7 +78,11 @@ def validate(network: Network, material: Material, cache: Path) -> dict[str, Any
     if network.config.decision == "gallery":
         return score_blocks(all_blocks(network, material, cache), material)
     voter = Voter(network, material.preparation, material.writers)
-    figures = _figures(np.stack([voter.scores(page) for _, page in material.queries]), material)
+    # As in Nguyen et al., patches are drawn as many times to validate as they are reshuffled to train.
+    draws = range(network.config.reshuffles)
+    figures = _figures(
+        np.array([[voter.scores(page, None, draw) for _, page in material.queries] for draw in draws]), material
+    )
     return {**figures, "net_top1": figures["top1"]}
 
 
@@ -88,15 +92,17 @@ def score_blocks(fitted: Sequence[FittedBlock], material: Material) -> dict[str,
     def figures(chosen: Sequence[FittedBlock]) -> dict[str, Any]:
         blocks = [part.encoder.block for part in chosen]
         gallery = Gallery([entry for entry, _ in material.train], join(blocks, [part.train for part in chosen]))
-        return _figures(gallery.scores(join(blocks, [part.queries for part in chosen])), material)
+        return _figures(gallery.scores(join(blocks, [part.queries for part in chosen]))[None], material)
 
     net = [part for part in fitted if part.encoder.block.branch == "net"]
     return {**figures(fitted), "net_top1": figures(net)["top1"] if net else None}
 
 
-def _figures(scores: np.ndarray, material: Material) -> dict[str, Any]:
+def _figures(draws: np.ndarray, material: Material) -> dict[str, Any]:
+    """`draws` holds a table of scores, queries by writers, for each draw of patches."""
     entries = [entry for entry, _ in material.queries]
     writers = [entry.writer for entry in entries]
     truth = np.searchsorted(material.writers, writers)
-    figures = accuracy(ranks(scores, truth), writers, [entry.same_sheet for entry in entries])
-    return {**figures, "smooth": smooth_score(scores, truth)}
+    places = np.stack([ranks(scores, truth) for scores in draws])
+    figures = accuracy(places, writers, [entry.same_sheet for entry in entries])
+    return {**figures, "smooth": float(np.mean([smooth_score(scores, truth) for scores in draws]))}
