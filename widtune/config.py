@@ -23,7 +23,7 @@ from pydantic import (
 
 from widtune.data_prep.errors import WidtuneError
 
-STRIDES = {"compact": 8, "subregion": 16, "character": 8, "resnet18": 32}
+STRIDES = {"compact": 4, "subregion": 16, "character": 8, "resnet18": 32}
 """The built-in extractors, and the pixels between two cells of their output."""
 
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -94,8 +94,7 @@ class Block(Settings):
     weight: PositiveFloat = 1.0
 
 
-GRADIENT_BLOCKS = (Block(branch="gradients"), Block(branch="gradients", scale=0.55))
-COMPACT_BLOCKS = (Block(layer="middle", weight=0.6), Block(layer="deep", weight=0.6))
+GRADIENT_BLOCKS = (Block(branch="gradients", scale=1.25), Block(branch="gradients", scale=0.65))
 
 
 class Config(Settings):
@@ -114,7 +113,7 @@ class Config(Settings):
     text_padding: bool = False
 
     # Patches and tuples
-    patch_size: Annotated[int, Field(ge=16)] = 48  # k_sub_img
+    patch_size: Annotated[int, Field(ge=16)] = 32  # k_sub_img
     whole_page: bool = False
     patch_count: PositiveInt = 1000  # N_sub_img, or N_character_img
     tuple_size: PositiveInt = 4  # n
@@ -134,7 +133,7 @@ class Config(Settings):
     epochs: PositiveInt | None = None
     reshuffles: PositiveInt = 1  # p
     patience: PositiveInt | None = None
-    batch_size: PositiveInt = 32
+    batch_size: PositiveInt = 64
     accumulate: PositiveInt = 1
     optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
     learning_rate: PositiveFloat = 4e-3
@@ -174,8 +173,8 @@ class Config(Settings):
 
     @property
     def blocks(self) -> tuple[Block, ...]:
-        own = COMPACT_BLOCKS if self.extractor == "compact" else (Block(),)
-        return self.descriptor or GRADIENT_BLOCKS + own
+        own = Block(layer="deep" if self.extractor == "compact" else None, weight=1.5)
+        return self.descriptor or (*GRADIENT_BLOCKS, own)
 
     @property
     def own_module(self) -> str | None:

@@ -13,19 +13,17 @@ from widtune.models.resnet import resnet18
 
 
 def compact(config: Config) -> keras.Model:
-    """Small enough for a CPU. VLAD reads the layers `middle` and `deep`, before their ReLU."""
+    """Small enough for a CPU. It keeps a fine grid: a few words give VLAD more from many cells than from deep ones.
+
+    VLAD reads the layer `deep`, before its ReLU.
+    """
     image = x = keras.Input((None, None, 1))
-    for name, filters, kernel, stride in (
-        ("stem", 24, 5, 2),
-        ("lower", 64, 3, 2),
-        ("middle", 64, 3, 1),
-        ("upper", 128, 3, 2),
-        ("deep", 128, 3, 1),
-    ):
+    stages = (("stem", 24, 6, 2), ("lower", 48, 4, 2), ("middle", 48, 3, 1), ("upper", 64, 3, 1), ("deep", 64, 3, 1))
+    for name, filters, kernel, stride in stages:
         x = layers.Conv2D(filters, kernel, stride, "same", use_bias=False, name=f"{name}_convolution")(x)
         x = layers.BatchNormalization(momentum=0.9, name=name)(x)
         x = layers.ReLU(name=f"{name}_relu")(x)
-    return keras.Model(image, layers.Conv2D(512, 1, activation="relu", name="wide")(x), name="compact")
+    return keras.Model(image, layers.Conv2D(192, 1, activation="relu", name="wide")(x), name="compact")
 
 
 def subregion(config: Config) -> keras.Model:

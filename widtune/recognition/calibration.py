@@ -18,7 +18,7 @@ LEAST_OTHER_SHEETS = 10
 """With so many writers on two sheets, the flattering same-sheet matches are not needed."""
 CONFIDENCE = 0.9
 MOST_PROBES = 4000
-RIVALS = 3
+RIVALS = 5
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,13 @@ class Evidence:
 
 
 def standing(scores: np.ndarray) -> Any:
-    """The best score, less half of its nearest rivals': a stranger resembles several writers about equally."""
-    best = -np.sort(-scores, axis=-1)[..., : RIVALS + 1]
-    return best[..., 0] - 0.5 * best[..., 1:].clip(0).sum(axis=-1) / RIVALS
+    """The best score's lead over the next two, relative to how alike its rivals are.
+
+    The best score alone is a poor guide: a stranger with a common hand resembles several writers, all closely.
+    """
+    best = np.zeros((*scores.shape[:-1], RIVALS + 1), np.float32)
+    best[..., : scores.shape[-1]] = -np.sort(-scores, axis=-1)[..., : RIVALS + 1].clip(max=0)
+    return (best[..., 0] - best[..., 1:3].mean(axis=-1)) / (best[..., 1:].mean(axis=-1) + 0.15)
 
 
 def pair_ink(first: Any, second: Any) -> Any:
@@ -84,6 +88,7 @@ class Calibration:
     """On the `standing` of a query."""
     pairs: Evidence
     """On the likeness of two samples."""
+    accuracy: float
     sharpness: float
     """Of the softmax among known writers."""
     stranger_units: list[float]
@@ -110,9 +115,11 @@ class Calibration:
 
     def probabilities(self, scores: np.ndarray, ink: float) -> np.ndarray:
         """For each writer, at even prior odds of a known hand and a stranger's. The rest is the stranger's."""
-        doubt = 1 / (self.writers + 2)
-        known = np.clip(scipy.special.expit(self.known.log_ratio(standing(scores), ink)), doubt**2, 1 - doubt)
-        return known * scipy.special.softmax(self.sharpness * scores / self.known.spread(ink))
+        # The likeliest writer is right only for a known hand, and then only as often as it was in calibration.
+        prior = np.log(self.accuracy / (2 - self.accuracy))
+        first = scipy.special.expit(self.known.log_ratio(standing(scores), ink) + prior)
+        shares = np.exp(self.sharpness * (scores - scores.max()) / self.known.spread(ink))
+        return min(first, (1 - 1 / (self.writers + 2)) / shares.sum()) * shares
 
     def pair_units(self, likeness: Any, first_ink: Any, second_ink: Any) -> Any:
         return self.pairs.units(likeness, pair_ink(first_ink, second_ink))
@@ -149,7 +156,9 @@ def calibrate(gallery: Gallery) -> Calibration | None:
     as_stranger = standing(scores)
     scores = scores[asked]
     scores[np.arange(len(asked)), truth[asked]] = [probes[at] @ gallery.template(own) for at, own in matches.items()]
-    known = Evidence.fit(as_stranger, ink[rows], unseen, standing(scores), ink[rows[asked]])
+    if not (right := scores.argmax(axis=1) == truth[asked]).any():
+        return None
+    known = Evidence.fit(as_stranger, ink[rows], unseen, standing(scores[right]), ink[rows[asked[right]]])
     units = known.units(as_stranger, ink[rows]) + known.shift * ~unseen
     by_writer = 1 / np.bincount(truth)[truth]
 
@@ -167,6 +176,7 @@ def calibrate(gallery: Gallery) -> Calibration | None:
     return Calibration(
         known=known,
         pairs=pairs,
+        accuracy=float(right.mean()),
         sharpness=_sharpness(scores / known.spread(ink[rows[asked]])[:, None], truth[asked]),
         stranger_units=np.quantile(units, np.linspace(0, 1, 1001), weights=by_writer, method="inverted_cdf").tolist(),
         writers=len(set(truth)),

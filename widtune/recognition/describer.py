@@ -31,7 +31,7 @@ class Encoder:
     def arrays(self, prefix: str) -> dict[str, np.ndarray]:
         codebook = vars(self.codebook) if self.codebook else {}
         return {f"{prefix}codebook.{name}": array for name, array in codebook.items()} | {
-            f"{prefix}metric.{name}": array.astype(np.float16) if name == "directions" else array
+            f"{prefix}metric.{name}": array.astype(np.float16) if array.ndim == 2 else array
             for name, array in vars(self.metric).items()
         }
 

@@ -9,6 +9,7 @@ CENTRES = 64
 SHARPNESS = 20.0
 """How strongly a feature prefers its nearest centre. A little sharing steadies the vectors of a few words."""
 NUISANCES = 400
+STYLES = 40
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -62,32 +63,47 @@ class Codebook:
 
 @dataclass(frozen=True)
 class Metric:
-    """Shrinks the directions in which passages by one writer differ, which is mostly what they say.
+    """Shrinks the directions that say least about who wrote a passage.
 
-    This is within-class covariance normalisation, kept to the strongest directions. It does not depend on
-    who is in the gallery, so writers come and go without a new fit.
+    First those in which passages by one writer differ, which is mostly what they say: within-class covariance
+    normalisation. Then the few along which many writers differ alike, such as slant and pen, or two people
+    would match for sharing just those. Neither depends on who is in the gallery, so writers come and go freely.
     """
 
     mean: np.ndarray
-    directions: np.ndarray
-    gains: np.ndarray
+    nuisances: np.ndarray
+    nuisance_gains: np.ndarray
+    styles: np.ndarray
+    style_gains: np.ndarray
 
     @classmethod
     def fit(cls, passages: np.ndarray, writers: np.ndarray, *, centre: bool) -> "Metric":
-        from sklearn.utils.extmath import randomized_svd
-
         mean = passages.mean(axis=0) * centre
-        deviations = passages.copy()
-        for writer in np.unique(writers):
-            deviations[writers == writer] -= passages[writers == writer].mean(axis=0)
-        rank = max(1, min(NUISANCES, (len(passages) - len(np.unique(writers))) // 3, passages.shape[1] // 2))
-        _, spreads, directions = randomized_svd(deviations, rank, n_iter=1, n_oversamples=20, random_state=0)
-        # Rounded as it will be stored, so that a reloaded model gives the same answers.
-        directions = directions.astype(np.float16).astype(np.float32)
-        return cls(mean, directions, (spreads[-1] + 1e-9) / (spreads + 1e-9) - 1)
-
-    def shrink(self, vectors: np.ndarray) -> np.ndarray:
-        return vectors + (vectors @ self.directions.T * self.gains) @ self.directions
+        names, labels = np.unique(writers, return_inverse=True)
+        hands = np.stack([passages[labels == label].mean(axis=0) for label in range(len(names))])
+        nuisances = _strongest(passages - hands[labels], min(NUISANCES, (len(passages) - len(hands)) // 3))
+        styles = _strongest(unit(_shrink(hands - mean, *nuisances)), min(STYLES, len(hands) // 4))
+        return cls(mean, *nuisances, *styles)
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
-        return unit(self.shrink(vectors - self.mean))
+        return unit(
+            _shrink(_shrink(vectors - self.mean, self.nuisances, self.nuisance_gains), self.styles, self.style_gains)
+        )
+
+    def pull_back(self, direction: np.ndarray) -> np.ndarray:
+        """A direction among finished vectors, as one among pooled vectors."""
+        return _shrink(_shrink(direction, self.styles, self.style_gains), self.nuisances, self.nuisance_gains)
+
+
+def _strongest(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The directions in which rows spread most, and the gains that bring each down to the last of them."""
+    from sklearn.utils.extmath import randomized_svd
+
+    count = max(1, min(count, rows.shape[1] // 2))
+    _, spreads, directions = randomized_svd(rows, count, n_iter=1, n_oversamples=20, random_state=0)
+    # Rounded as they will be stored, so that a reloaded model gives the same answers.
+    return directions.astype(np.float16).astype(np.float32), (spreads[-1] + 1e-9) / (spreads + 1e-9) - 1
+
+
+def _shrink(vectors: np.ndarray, directions: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    return vectors + (vectors @ directions.T * gains) @ directions

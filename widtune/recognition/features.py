@@ -1,8 +1,8 @@
 """Local features: a vector for each place on a page that holds ink."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -11,8 +11,8 @@ from widtune.config import Block
 from widtune.models import Forward, Network, build_gradients
 from widtune.recognition.pages import Page, rescale
 
-MOST_PLACES = 6000
-"""More places of one page than this add time and no accuracy."""
+MOST_PLACES = 40_000
+"""Bounds the work on a huge page. Thinning an ordinary one costs accuracy."""
 SLAB_PIXELS = 1_500_000
 """A larger page goes through the net in slabs, which bounds the memory."""
 MARGIN = 8
@@ -20,8 +20,7 @@ WINDOW = np.array([-3, -1, 1, 3])
 """The 4 × 4 cells around a place that make a gradient descriptor."""
 
 
-@dataclass(frozen=True)
-class Features:
+class Features(NamedTuple):
     values: np.ndarray
     places: np.ndarray
     """The row and column of each, in pixels of the page."""
@@ -65,12 +64,11 @@ class FeatureReader:
                         grids = grids or self._net(slab[None, :, :, None])
                         features = _cells(grids[self._layers.index(block.layer)][0], slab_ink, len(slabs))
                     else:
-                        grid = self._gradients(slab[None, :, :, None].astype(np.float32))[0][0]
+                        grid = self._gradients(slab[None, :, :, None])[0][0]
                         features = _histograms(grid, slab_ink, len(slabs))
                     found.append(Features(features.values, (features.places + (top - MARGIN, -MARGIN)) / scale))
         return [
-            Features(np.concatenate([f.values for f in found]), np.concatenate([f.places for f in found]))
-            for found in parts
+            found[0] if len(found) == 1 else Features(*map(np.concatenate, zip(*found, strict=True))) for found in parts
         ]
 
     def _slabs(self, pixels: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

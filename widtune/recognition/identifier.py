@@ -21,10 +21,10 @@ from widtune.recognition.voting import Voter
 TOO_LITTLE = "there is too little writing to tell"
 STRANGER = "the hand is probably none of the known writers'"
 
-SIZE_TOLERANCE = 0.15
-"""In log units: how far one hand's measured size strays between pages at one resolution."""
-SECOND_LOOK_COST = 1.0
-"""In the strangers' spreads. Each further look is another chance for a stranger, so it must show more."""
+SIZE_TOLERANCE = 0.3
+"""In log units: how far one hand's measured size may stray between pages at one resolution."""
+AMPLE_INK = 40
+"""With less writing than this, sizes are rough and a chance likeness at some other size comes easily."""
 
 Hidden = Callable[[Entry], bool]
 
@@ -143,44 +143,46 @@ class Identifier:
     def _threshold(self) -> float:
         return self.calibration.threshold(self.config.stranger_rate) if self.calibration else -np.inf
 
-    def _look(self, page: Page, hidden: Hidden | None, cost: float = 0.0) -> Verdict:
+    def _look(self, page: Page, hidden: Hidden | None) -> Verdict:
         describer, gallery = self.parts()
         descriptor = describer.describe(page)
         scores = gallery.scores_without(descriptor, hidden) if hidden else gallery.scores(descriptor)
-        units = self.calibration.units(scores, max(page.ink, 0.1)) - cost if self.calibration else 0.0
+        units = self.calibration.units(scores, max(page.ink, 0.1)) if self.calibration else 0.0
         return Verdict(scores, page, descriptor, units)
 
     def _look_again(self, scan: Scan, first: Verdict, hidden: Hidden | None) -> Verdict:
         """A scan may have another resolution than the gallery's, or lie askew, and no tag can be trusted to say.
 
-        Unless the first look found a writer whose size is the page's, the page is tried at other sizes, and last
-        at the size of the likeliest writer. Another look wins only if it would name a writer by a clear margin.
+        Unless the first look named a writer whose size is the page's, the page is tried at other sizes, and last
+        at the size of the likeliest writer. Each look is another chance for a stranger, so a later one is kept only
+        if it is more alike than the first, and would name a writer by a clear margin.
         """
-        gallery = self.parts()[1]
+        gallery, letter, size = self.parts()[1], self.preparation.letter, first.page.size
+        scarcity = 1 + AMPLE_INK / max(first.page.ink * (letter / size) ** 2, 1)
 
         def misfit(verdict: Verdict) -> float:
             return float(np.log(gallery.size_of(gallery.writers[verdict.scores.argmax()]) / verdict.page.size))
 
-        clear = self._threshold + SECOND_LOOK_COST
-        tolerance = SIZE_TOLERANCE * np.sqrt(1 + 40 / max(first.page.ink, 1))
-        if first.units >= clear and abs(misfit(first)) < 2 * tolerance:
+        def convincing(verdict: Verdict, margin: float) -> bool:
+            fits = abs(misfit(verdict)) < SIZE_TOLERANCE * np.sqrt(scarcity)
+            return fits and verdict.units >= self._threshold + margin
+
+        if convincing(first, 0):
             return first
-        angle = skew_angle(first.page.mask) if first.page.ink > 60 else 0.0
+        angle = skew_angle(first.page.mask) if scarcity < 2 else 0.0
         angle = angle if abs(angle) >= 2 else 0.0
 
         def look(size: float) -> Verdict:
-            return self._look(self.preparation.resize(scan, size / scan.size, angle), hidden, SECOND_LOOK_COST)
+            return self._look(self.preparation.resize(scan, size / scan.size, angle), hidden)
 
-        sizes = [
-            size
-            for size in self.preparation.letter * np.array([0.75, 1, 1.33])
-            if abs(np.log(size / first.page.size)) > 0.15
-        ]
-        others = [look(size) for size in sizes + [first.page.size] * bool(angle)]
+        sizes = [letter * step for step in (0.75, 1, 1.33) if abs(np.log(letter * step / size)) > 0.15]
+        others = [look(other) for other in sizes + [size] * bool(angle)]
         best = max(others, key=lambda verdict: verdict.units)
-        if best.units + SECOND_LOOK_COST > first.units and abs(misfit(best)) > 0.07:
+        if best.units > first.units and abs(misfit(best)) > 0.07:
             others.append(look(best.page.size * np.exp(misfit(best))))
-        fitting = [
-            verdict for verdict in others if verdict.units >= self._threshold and abs(misfit(verdict)) < 2 * tolerance
+        better = [
+            replace(verdict, units=verdict.units - scarcity, descriptor=first.descriptor)
+            for verdict in others
+            if convincing(verdict, scarcity) and verdict.scores.max() > first.scores.max()
         ]
-        return replace(max([first, *fitting], key=lambda verdict: verdict.units), descriptor=first.descriptor)
+        return max([first, *better], key=lambda verdict: verdict.units)

@@ -65,7 +65,7 @@ def credit_map(identifier: Identifier, page: Page, writer: str) -> np.ndarray:
     credits = np.zeros(page.pixels.shape, np.float32)
     for encoder, features, part in zip(describer.encoders, describer.read(page), describer.columns, strict=True):
         if encoder.codebook:
-            shares = encoder.codebook.credit(features.values, encoder.metric.shrink(template[part]))
+            shares = encoder.codebook.credit(features.values, encoder.metric.pull_back(template[part]))
             rows, columns = features.places.astype(int).clip(0, np.subtract(credits.shape, 1)).T
             np.add.at(credits, (rows, columns), shares * (descriptor[part] @ template[part]) / shares.sum())
     return credits

@@ -22,6 +22,7 @@ TRIAL_BYTES = 2 * 2**30
 CHECK_SECONDS = 60
 
 QUIET = {
+    "RAY_AIR_NEW_OUTPUT": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
     # Ctrl-C is ours: Tune would return as if every trial had finished.

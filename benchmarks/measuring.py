@@ -1,0 +1,79 @@
+"""Running widtune as its users do, with a clock and a memory gauge on it."""
+
+import csv
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+Rows = list[dict[str, str]]
+
+WINNER = {"aggregator": "average", "tuple_size": 4, "patch_size": 32, "patch_count": 4000}
+"""The config that the default `iam_patches` search chose."""
+
+
+@dataclass(frozen=True)
+class Run:
+    result: Any
+    seconds: float
+    gigabytes: float
+    """The peak over all its processes together, with shared pages counted once."""
+    own_cpu: float
+    """The CPU seconds of the command's own process."""
+
+
+def timed(*command: object) -> Run:
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        start, peak, cpu, look = time.perf_counter(), 0, 0.0, 0.0
+        process = psutil.Popen(list(map(str, command)), stdout=output, stderr=errors)
+        while process.poll() is None:
+            if time.perf_counter() > look:
+                with suppress(psutil.Error):
+                    cpu = sum(process.cpu_times()[:2])
+                    peak = max(peak, sum(one.memory_full_info().pss for one in [process, *process.children(True)]))
+                look = time.perf_counter() + 2
+            with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
+                process.wait(0.02)
+        seconds = time.perf_counter() - start
+        output.seek(0), errors.seek(0)
+        if process.returncode:
+            raise SystemExit(f"{command} failed: {errors.read().decode()[-2000:]}")
+        return Run(json.load(output) if "--json" in command else None, seconds, peak / 2**30, cpu)
+
+
+def widtune(workspace: Path, *arguments: object) -> Run:
+    return timed(sys.executable, "-m", "widtune", *arguments, "--workspace", workspace, "--json")
+
+
+def settings(**values: object) -> list[str]:
+    return [part for name, value in values.items() for part in ("--set", f"{name}={json.dumps(value)}")]
+
+
+def read_manifest(path: Path, split: str | None = None) -> Rows:
+    with path.open(newline="") as file:
+        rows = [{**row, "image": str(path.parent / row["image"])} for row in csv.DictReader(file)]
+    return [row for row in rows if split in (None, row["split"])]
+
+
+def write_manifest(path: Path, rows: Iterable[dict[str, str]]) -> Path:
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, ["image", "writer", "split", "other_page"])
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def trained(workspace: Path, name: str, source: Path, seed: int = 0) -> str:
+    """The winning config, trained on a source unless the workspace already has it."""
+    if name not in [row["model"] for row in widtune(workspace, "models").result]:
+        options = ["--data", source, "--name", name, "--seed", seed, "--trials", 1, "--restart"]
+        widtune(workspace, "search", "general", *options, *settings(**WINNER))
+    return f"{name}/1"

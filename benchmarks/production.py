@@ -1,0 +1,33 @@
+"""Strangers, enrolment and verification on iam287, with every second writer kept out of training altogether."""
+
+from pathlib import Path
+
+from measuring import read_manifest, trained, widtune, write_manifest
+
+from widtune.reports.text import with_interval
+
+
+def open_set(data: Path, folder: Path) -> None:
+    workspace, pages = folder / "halves", data / "iam287" / "pages.csv"
+    rows = read_manifest(pages)
+    known = set(sorted({row["writer"] for row in rows})[::2])
+    model = trained(
+        workspace, "half", write_manifest(folder / "known.csv", (row for row in rows if row["writer"] in known))
+    )
+    for queries in (pages, pages.with_name("short.csv")):
+        figures = widtune(workspace, "evaluate", model, "--data", queries).result["open_set"]
+        print(queries.name)
+        for name in ("named_rightly", "named_rightly_other_sheet", "named_wrongly", "strangers_named"):
+            print(f"  {name}: {with_interval(figures[name], 'rate')}")
+
+    unseen = write_manifest(folder / "unseen.csv", (row for row in rows if row["writer"] not in known))
+    print(
+        "Verification among unseen writers:",
+        widtune(workspace, "evaluate", model, "--data", unseen).result["verification"],
+    )
+    enrolment = widtune(workspace, "enroll", unseen, "--model", model)
+    test = widtune(workspace, "evaluate", f"half/{enrolment.result['version']}", "--data", unseen).result["test"]
+    print(
+        f"Enrolled {enrolment.result['pages']} pages in {enrolment.seconds:.0f} s; their top-1: {with_interval(test)}"
+    )
+    print(f"  other sheet: {with_interval(test['other_sheet'])}")

@@ -1,0 +1,111 @@
+"""widtune beside RootSIFT + VLAD, on the same files in the same run."""
+
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+from measuring import Rows, read_manifest, trained, widtune, write_manifest
+
+SEEDS = (0, 1, 2)
+
+
+class Baseline:
+    def __init__(self, train: Rows) -> None:
+        import baseline
+        import cv2
+
+        cv2.setNumThreads(1)  # A page a core is faster than OpenCV's own threads.
+        self.method, self.writers = baseline, np.array([row["writer"] for row in train])
+        start = time.perf_counter()
+        with ThreadPoolExecutor(os.cpu_count()) as cores:
+            pages = list(cores.map(baseline.root_sift, [Path(row["image"]) for row in train]))
+        self.centres = baseline.fit_codebook(pages)
+        self.gallery = np.stack([baseline.vlad(page, self.centres) for page in pages])
+        self.fit_seconds = time.perf_counter() - start
+
+    def score(self, queries: Rows) -> tuple[int, int, float]:
+        """The errors by nearest neighbour and by a ridge gallery, and the CPU seconds from file to answer."""
+        from threadpoolctl import threadpool_limits
+
+        def describe(row: dict[str, str]) -> np.ndarray:
+            return self.method.vlad(self.method.root_sift(Path(row["image"])), self.centres)
+
+        start, truth = time.process_time(), [row["writer"] for row in queries]
+        with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as cores:
+            vectors = np.stack(list(cores.map(describe, queries)))
+            nearest = self.writers[(vectors @ self.gallery.T).argmax(axis=1)]
+        seconds = (time.process_time() - start) / len(queries)
+        ridge = self.writers[self.method.ridge_scores(self.gallery, vectors).argmax(axis=1)]
+        return int((nearest != truth).sum()), int((ridge != truth).sum()), seconds
+
+
+@cache
+def _iam_baseline(data: Path) -> tuple[Baseline, tuple[int, int, float]]:
+    manifest = data / "iam287" / "pages.csv"
+    method = Baseline(read_manifest(manifest, "train"))
+    return method, method.score(read_manifest(manifest, "test"))
+
+
+def speed(data: Path, folder: Path) -> None:
+    """From scans to a first promoted model, and then the CPU time of a page in a batch."""
+    from widtune import api
+
+    manifest, workspace = data / "iam287" / "pages.csv", folder / f"first-{time.time_ns()}"
+    search = widtune(workspace, "search", "general", "--data", manifest, "--minutes", 0.01)
+    seconds = search.seconds + widtune(workspace, "promote", "pages").seconds
+    method, (nearest, ridge, baseline_cpu) = _iam_baseline(data)
+    print(f"Baseline: {nearest} errors in 287 pages, {ridge} with a ridge gallery")
+    print(
+        f"First model: {search.result['test']['top1']:.1%} in {seconds:.0f} s; baseline {method.fit_seconds:.0f} s",
+        end="",
+    )
+    print(f"; ratio {method.fit_seconds / seconds:.2f}")
+
+    model = trained(folder / "iam287", "seed0", manifest)
+    images = [row["image"] for row in read_manifest(manifest, "test")]
+    api.identify(images[0], model=model, workspace=folder / "iam287")
+    start = time.process_time()
+    api.identify(images, model=model, workspace=folder / "iam287", progress=False)
+    cpu = (time.process_time() - start) / len(images)
+    print(f"CPU a page: {cpu:.3f} s; baseline {baseline_cpu:.3f} s; ratio {baseline_cpu / cpu:.1f}")
+
+
+def _scores(workspace: Path, manifest: Path, seed: int, queries: list[Path]) -> list[dict]:
+    model = trained(workspace, f"seed{seed}", manifest, seed)
+    return [widtune(workspace, "evaluate", model, "--data", source).result for source in queries]
+
+
+def _report(name: str, results: list[dict], baseline: tuple[int, int, float]) -> None:
+    count = results[0]["test"]["queries"]
+    errors = [round(count * (1 - result["test"]["top1"])) for result in results]
+    print(f"{name}, {count} queries: errors {errors}, top-1 {1 - fmean(errors) / count:.1%}", end="")
+    print(f", net alone {fmean(result['test_net_alone']['top1'] for result in results):.1%}")
+    print(f"  intervals {[[round(100 * end, 1) for end in result['test']['interval']] for result in results]}")
+    for part in ("other_sheet", "same_sheet"):
+        if queries := results[0]["test"][part]["queries"]:
+            print(f"  {part}, {queries} queries: {fmean(result['test'][part]['top1'] for result in results):.1%}")
+    print(f"  baseline: {baseline[0]} errors ({1 - baseline[0] / count:.1%}), {baseline[1]} with ridge", end="")
+    print(f"; ours are {fmean(errors) / baseline[0]:.2f} of the first", flush=True)
+
+
+def accuracy(data: Path, folder: Path) -> None:
+    pages, short = data / "iam287" / "pages.csv", data / "iam287" / "short.csv"
+    results = [_scores(folder / "iam287", pages, seed, [pages, short]) for seed in SEEDS]
+    method, on_pages = _iam_baseline(data)
+    _report("Pages", [result[0] for result in results], on_pages)
+    _report("Short", [result[1] for result in results], method.score(read_manifest(short, "test")))
+
+
+def arabic(data: Path, folder: Path) -> None:
+    rows = [
+        {"image": str(writer / image), "writer": writer.name, "split": split}
+        for writer in sorted((data / "arabic").iterdir())
+        for image, split in (("1.png", "train"), ("2.png", "test"))
+    ]
+    manifest = write_manifest(folder / "arabic.csv", rows)
+    results = [_scores(folder / "arabic", manifest, seed, [manifest])[0] for seed in SEEDS]
+    _report("Arabic", results, Baseline(rows[::2]).score(rows[1::2]))

@@ -1,0 +1,119 @@
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+from support import command, environment
+
+from widtune.environment import configure
+
+configure()
+# No test may reach a developer's own workspace or server, or a cloud's metadata service.
+for name in [
+    name for name in os.environ if name.startswith(("MLFLOW_TRACKING", "MLFLOW_EXPERIMENT", "WIDTUNE_", "AWS_"))
+]:
+    del os.environ[name]
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", HF_HUB_OFFLINE="1")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--real-data", type=Path, help="a folder of real handwriting, laid out as docs/benchmarks.md says")
+
+
+@pytest.fixture(scope="session")
+def real_data(request):
+    folder = request.config.getoption("--real-data")
+    if folder is None or not folder.is_dir():
+        pytest.skip("needs --real-data")
+    return folder.resolve()
+
+
+@pytest.fixture(autouse=True)
+def own_workspace(tmp_path, monkeypatch):
+    monkeypatch.setenv("WIDTUNE_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Six synthetic writers, prepared."""
+    from widtune.data_prep.prepare import prepare
+    from widtune.data_prep.synthetic import write_collection
+
+    folder = tmp_path_factory.mktemp("tiny")
+    return prepare(
+        write_collection(folder / "tiny", writers=6, pages=3, lines=3), folder / "sets" / "tiny", progress=False
+    )
+
+
+@pytest.fixture(scope="session")
+def make_trial(tiny, tmp_path_factory):
+    from widtune.config import Config
+    from widtune.evaluation.corpus import Corpus
+    from widtune.training.material import load_material
+    from widtune.training.trial import Trial
+
+    cache = tmp_path_factory.mktemp("cache")
+
+    def make(dataset=tiny, **settings):
+        config = Config.parse({"megapixels": 0.3, "batch_size": 6, "descriptor": [{}], **settings})
+        return Trial(config, load_material(Corpus([dataset]), config, "short", cache), cache)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """A small demo search from the command line, once for all test processes. Under strace, if there is one."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = (folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "demo"
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            folder.mkdir()
+            trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,bind,sendto,sendmsg", "-o", folder / "trace"]
+            search = command(
+                "search", "demo", "--trials", 3, "--set", "megapixels=6", "--json", "--workspace", folder / "home"
+            )
+            # The search must keep to loopback by itself, without the variables set above.
+            bare = {name: value for name, value in environment().items() if not name.startswith(("RAY_", "MLFLOW_"))}
+            with (folder / "stdout").open("w") as out, (folder / "stderr").open("w") as err:
+                subprocess.run((trace if shutil.which("strace") else []) + search, stdout=out, stderr=err, env=bare)
+    assert (folder / "stdout").read_text(), (folder / "stderr").read_text()
+    return folder
+
+
+@pytest.fixture
+def home(demo, tmp_path):
+    """This test's workspace: a copy of the demo's, with demo/1 in production."""
+    from widtune import api
+
+    shutil.copytree(demo / "home", tmp_path / "home")
+    api.promote("demo")
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="module")
+def ray_running():
+    """Searches in this process join this Ray, and save starting their own."""
+    from widtune.search.cluster import connected
+
+    with connected(None):
+        yield
+
+
+@pytest.fixture
+def page(tmp_path):
+    """Writes a new synthetic page. The demo knows writers 0 to 29."""
+    from PIL import Image
+
+    from widtune.data_prep.synthetic import render_page
+
+    def write(writer, number=50, name=None, change=lambda image: image, **options):
+        path = tmp_path / (name or f"{writer}-{number}.png")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        change(Image.fromarray(render_page(writer, number))).save(path, **options)
+        return path
+
+    return write

@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+
+from widtune.data_prep.errors import WidtuneError
+from widtune.data_prep.prepare import prepare
+from widtune.data_prep.synthetic import render_page, write_iam_forms
+from widtune.evaluation.corpus import Corpus
+from widtune.recognition.storage import load_identifier, save_identifier
+from widtune.training.finishing import Finisher
+
+AKMA = {"aggregator": "akma", "k": 8, "tuple_size": 2, "patch_size": 32, "patch_count": 50, "schedule": "constant"}
+
+
+def trained_weights(trial, steps=3):
+    list(trial.trainer.train(steps))
+    return np.concatenate([weights.ravel() for weights in trial.network.extractor.get_weights()])
+
+
+def finished(trial, dataset):
+    list(trial.run())
+    return Finisher(trial.kept_network(), trial.material, Corpus([dataset]), trial.cache).finish([])[0]
+
+
+def test_each_of_the_four_settings_changes_what_is_trained_and_nothing_else_does(make_trial):
+    first = trained_weights(make_trial(**AKMA))
+    np.testing.assert_array_equal(first, trained_weights(make_trial(**AKMA)))
+    for change in ({"tuple_size": 3}, {"k": 16}, {"patch_size": 40}, {"patch_count": 60}):
+        assert np.abs(first - trained_weights(make_trial(**AKMA | change))).max() > 1e-3, change
+
+
+def test_tuples_are_dealt_anew_each_pass_from_the_same_patches(make_trial):
+    sampler = make_trial(patch_count=12, tuple_size=4, augment=False).trainer.sampler
+
+    def tuples(turn):
+        steps = range(turn * sampler.steps_a_pass, (turn + 1) * sampler.steps_a_pass)
+        return {frozenset(patch.tobytes() for patch in patches) for step in steps for patches in sampler.batch(step)[0]}
+
+    assert tuples(0) != tuples(1)
+    assert frozenset().union(*tuples(0)) == frozenset().union(*tuples(1))
+
+
+def test_budgets_are_counted_in_pixels(make_trial):
+    small, large = (make_trial(megapixels=10, patch_size=side).trainer for side in (32, 64))
+    assert small.steps == pytest.approx(4 * large.steps, abs=4)
+
+
+def test_training_beats_the_untrained_classifier(make_trial):
+    *_, report = make_trial(decision="mean", megapixels=12, batch_size=24, query_patches=40).run()
+    assert report["top1"] > 0.6  # Chance is one in six.
+
+
+@pytest.mark.parametrize("settings", [{}, {"epochs": 3, "patch_count": 12, "accumulate": 2}])
+def test_a_restored_trial_ends_with_the_same_weights(make_trial, settings):
+    whole, checkpoints = make_trial(decision="mean", query_patches=4, **settings), []
+    reports = list(whole.run(checkpoints.append))
+    resumed = make_trial(decision="mean", query_patches=4, **settings)
+    resumed.restore(checkpoints[0])
+    assert [report["losses"][-1][1] for report in resumed.run()] == [report["losses"][-1][1] for report in reports]
+    for one, other in zip(whole.trainer.state(), resumed.trainer.state(), strict=True):
+        np.testing.assert_array_equal(one, other)
+
+
+def test_patience_ends_a_trial_that_does_not_improve(make_trial):
+    trial = make_trial(
+        decision="mean",
+        query_patches=4,
+        head_norm=False,
+        extractor="character",
+        epochs=50,
+        patience=2,
+        patch_count=4,
+        learning_rate=1e-30,
+    )
+    reports = list(trial.run())
+    assert len(reports) == 3
+    assert reports[-1]["complete"]
+    assert reports[-1]["kept"]["round"] == 0
+
+
+def test_a_loss_of_nan_is_an_error(make_trial):
+    with pytest.raises(WidtuneError, match="NaN"):
+        trained_weights(make_trial(learning_rate=1e38, schedule="constant"), 20)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"descriptor": None},
+        {"aggregator": "akma", "descriptor": [{"encoding": "pooled"}, {"branch": "gradients", "encoding": "pooled"}]},
+        {"decision": "vote", "tuple_size": 1, "query_patches": 9, "binarize": "none", "normalize": True},
+    ],
+)
+def test_a_reloaded_model_gives_the_same_answers(make_trial, tiny, tmp_path, settings):
+    model = finished(make_trial(**settings), tiny)
+    save_identifier(model, tmp_path / "model")
+    reloaded = load_identifier(tmp_path / "model")
+    for writer in (0, 3, 40):
+        one, other = (identifier.judge([render_page(writer, 9, lines=3)]) for identifier in (model, reloaded))
+        np.testing.assert_array_equal(one.scores, other.scores)
+        assert model.answer(one, 3) == reloaded.answer(other, 3)
+
+
+def test_the_name_box_gives_the_writer_away_unless_forms_are_cropped(make_trial, tmp_path):
+    forms = write_iam_forms(tmp_path / "forms", writers=12, forms=3, one_hand=True)
+    top1 = {}
+    for crop in (True, False):
+        dataset = prepare(forms, tmp_path / f"crop-{crop}", crop_forms=crop, progress=False)
+        top1[crop] = finished(make_trial(dataset, descriptor=None), dataset).card.scores["test"]["top1"]
+    assert top1[True] <= 3 / 12
+    assert top1[False] >= 10 / 12
+
+
+def test_writers_who_differ_only_in_their_paper_score_at_chance(make_trial, tmp_path):
+    from PIL import Image
+
+    rng = np.random.default_rng(0)
+    for writer in range(12):
+        (tmp_path / "scans" / str(writer)).mkdir(parents=True)
+        for page in range(3):
+            grey = render_page(0, 3 * writer + page, lines=4).astype(float)
+            paper = (0.7 + 0.025 * writer) * np.linspace(1, 1 - 0.02 * (writer % 5), grey.shape[1]) * grey
+            paper[:: 30 + 4 * writer] *= 0.6 if writer % 2 else 1
+            noisy = (paper + rng.normal(0, writer % 4, grey.shape)).clip(0, 255)
+            Image.fromarray(noisy.astype(np.uint8)).save(tmp_path / "scans" / str(writer) / f"{page}.png")
+    dataset = prepare(tmp_path / "scans", tmp_path / "paper", progress=False)
+    assert finished(make_trial(dataset, descriptor=None), dataset).card.scores["test"]["top1"] <= 4 / 12
