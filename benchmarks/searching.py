@@ -38,8 +38,9 @@ def nodes(_: Path, folder: Path) -> None:
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex())
     node = {"num_cpus": 1, "object_store_memory": 2**27}
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        os.environ["RAY_TMPDIR"] = scratch
         cluster = Cluster(
-            initialize_head=True, head_node_args={**node, "include_dashboard": False, "temp_dir": scratch}
+            initialize_head=True, head_node_args={**node, "include_dashboard": False}
         )
         search = [
             "search",
@@ -55,6 +56,7 @@ def nodes(_: Path, folder: Path) -> None:
             two = widtune(folder / "nodes", *search).result["seconds"]
         finally:
             cluster.shutdown()
+            del os.environ["RAY_TMPDIR"]
     print(f"One node {one:.0f} s, two {two:.0f} s; ratio {one / two:.2f}")
 
 

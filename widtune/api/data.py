@@ -1,6 +1,5 @@
 """Preparing data sets, and finding the ones that a command names."""
 
-import shutil
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -96,9 +95,9 @@ def demo_dataset(workspace: Workspace, progress: bool) -> Dataset:
         return existing
     with workspace.lock("demo"):
         scans, samples = workspace.root / "demo" / "scans", demo_samples(workspace)
-        shutil.rmtree(scans, ignore_errors=True)
-        write_collection(scans, writers=DEMO_WRITERS, pages=3)
-        samples.mkdir(exist_ok=True)
+        if not samples.exists():
+            write_collection(scans, writers=DEMO_WRITERS, pages=3)
+            samples.mkdir()
         for writer, name in (
             *((known, writer_name(known)) for known in range(3)),
             (DEMO_WRITERS, "stranger"),

@@ -1,5 +1,7 @@
 """The command line: thin commands over `widtune.api`."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -21,6 +23,10 @@ ANYWHERE = "--workspace"
 
 
 def main() -> None:
+    # Importing Keras and MLflow makes a million objects that live to the end. Collecting among them, on the way
+    # and again at exit, would take a third of a short command's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
     # Every command takes --workspace, and it may also stand before the command's name.
     if arguments and arguments[0].partition("=")[0] == ANYWHERE:

@@ -1,5 +1,6 @@
 """All that a worker is told about a search. It shares nothing else with the driver, not even a disk."""
 
+import gc
 import importlib.util
 import os
 import sys
@@ -51,6 +52,7 @@ class Job:
     def enter(self, threads: float) -> Corpus:
         """Ready this process, before it loads Keras. Each node fetches the data once."""
         configure()
+        gc.set_threshold(200_000)  # Keras loads a quarter faster.
         count = str(max(1, int(threads)))
         os.environ.update(OMP_NUM_THREADS=count, TF_NUM_INTRAOP_THREADS=count, TF_NUM_INTEROP_THREADS=count)
         if self.code:
