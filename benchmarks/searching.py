@@ -39,9 +39,7 @@ def nodes(_: Path, folder: Path) -> None:
     node = {"num_cpus": 1, "object_store_memory": 2**27}
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         os.environ["RAY_TMPDIR"] = scratch
-        cluster = Cluster(
-            initialize_head=True, head_node_args={**node, "include_dashboard": False}
-        )
+        cluster = Cluster(initialize_head=True, head_node_args={**node, "include_dashboard": False})
         search = [
             "search",
             "demo",

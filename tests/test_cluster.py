@@ -125,9 +125,7 @@ def make_cluster(stack, monkeypatch):
         options = {"num_cpus": 1, "object_store_memory": 2**27, **node}
         scratch = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
         monkeypatch.setenv("RAY_TMPDIR", scratch)
-        cluster = Cluster(
-            initialize_head=True, head_node_args={**options, "include_dashboard": False}
-        )
+        cluster = Cluster(initialize_head=True, head_node_args={**options, "include_dashboard": False})
         stack.callback(cluster.shutdown)
         return cluster, options
 

@@ -17,7 +17,7 @@ from widtune.search.storage import Storage
 SPACE = """
 trials: 2
 early_stopping: false
-fixed: {decision: mean, query_patches: 8, batch_size: 12, megapixels: 25, strangers: 0}
+fixed: {decision: mean, query_patches: 8, batch_size: 12, megapixels: 14, strangers: 0}
 cells: [{megapixels: 0.1}]
 search: {tuple_size: [2, 3]}
 """

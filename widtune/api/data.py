@@ -10,7 +10,7 @@ from widtune.data_prep import prepare as preparing
 from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.layouts import default_name
 from widtune.data_prep.records import SPLITS, Dataset
-from widtune.tracking.workspace import PathLike, Workspace
+from widtune.tracking.workspace import PathLike, Workspace, tidy_name
 
 DEMO = "demo"
 DEMO_WRITERS = 30
@@ -32,7 +32,7 @@ def prepare(
     progress: bool = True,
 ) -> dict[str, Any]:
     """Make TFRecords of a known data set, a folder with one subfolder a writer, or a CSV manifest."""
-    destination = Workspace.find(workspace).dataset(name or default_name(Path(source), layout))
+    destination = Workspace.find(workspace).dataset(name or tidy_name(default_name(Path(source), layout)))
     dataset = prepared(Path(source), destination, progress, layout=layout, crop_forms=crop_forms)
     pages = Counter(record.split for record in dataset.records)
     return {
@@ -82,7 +82,7 @@ def is_source(workspace: Workspace, reference: PathLike) -> bool:
 def given_dataset(workspace: Workspace, reference: PathLike, progress: bool) -> Dataset:
     if not is_source(workspace, reference):
         return named_dataset(workspace, str(reference))
-    return prepared(Path(reference), workspace.dataset(default_name(Path(reference))), progress)
+    return prepared(Path(reference), workspace.dataset(tidy_name(default_name(Path(reference)))), progress)
 
 
 def demo_dataset(workspace: Workspace, progress: bool) -> Dataset:

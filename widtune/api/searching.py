@@ -22,7 +22,7 @@ from widtune.search.journal import Journal
 from widtune.search.space import Space, find_space, load_space
 from widtune.search.storage import Storage
 from widtune.tracking.logged_model import fetch
-from widtune.tracking.workspace import PathLike, check_name
+from widtune.tracking.workspace import PathLike, check_name, tidy_name
 
 
 def search(
@@ -61,9 +61,7 @@ def search(
         raise WidtuneError(f"{path.stem} is a grid, which is run whole. Narrow it with --set, not --trials.")
     with opened(workspace) as session:
         corpus = _corpus(session, plan, [data] if isinstance(data, str | Path) else data, progress)  # type: ignore[arg-type]
-        model = check_name(
-            name or (path.stem if plan.data or path.stem != "general" else "-".join(corpus.names)), "model"
-        )
+        model = check_name(name or tidy_name("-".join(corpus.names) if path.stem == "general" else path.stem), "model")
         plan = _for_data(plan, corpus)
         without, parent = session.registry.forgotten(model), None
         enrolled: list[tuple[Entry, bytes]] = []
@@ -155,7 +153,7 @@ def _inheritance(session: Session, folder: Path) -> tuple[Config, list[tuple[Ent
     if absent := sorted({entry.writer for entry, page in enrolled if not page.exists()}):
         raise WidtuneError(
             f"The enrolled pages of {', '.join(absent[:10])} are not in this workspace. Retrain in the workspace that "
-            "enrolled them, or copy its `enrolled` folder here."
+            "enrolled them, copy its `enrolled` folder here, or forget those writers."
         )
     return stored.config, [(entry, page.read_bytes()) for entry, page in enrolled]
 

@@ -19,6 +19,8 @@ PAGE_SETTINGS = {"binarize", "writing_size", "scale"}
 CHARACTERS_A_ROW = 10
 SHORT_WIDTH = 20
 """A short query is one line by this many times the collection's writing size: two or three words."""
+MOST_ENLARGED = 30_000_000
+"""Specks can pass for tiny writing, and must not have a large scan enlarged without end."""
 SIZE_RANGE = 3.0
 """Writing this many times larger than the collection's was scanned at another resolution."""
 
@@ -106,6 +108,7 @@ class Preparation:
 
     def resize(self, scan: Scan, zoom: float, angle: float = 0.0) -> Page:
         """`angle` is the slope of the scan's lines, to be levelled."""
+        zoom = min(zoom, max(1.0, (MOST_ENLARGED / scan.pixels.size) ** 0.5))
         pixels = rescale(scan.pixels, zoom)
         if angle:
             pixels = np.asarray(Image.fromarray(pixels).rotate(-angle, Image.Resampling.BICUBIC, expand=True))

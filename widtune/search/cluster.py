@@ -20,6 +20,7 @@ from widtune.search.storage import Storage
 TRIAL_BYTES = 2 * 2**30
 """About what a trial of the default net needs. No more run at once than there is memory for."""
 CHECK_SECONDS = 60
+NETWORKED = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
 
 QUIET = {
     "RAY_AIR_NEW_OUTPUT": "0",
@@ -45,12 +46,12 @@ def import_ray(*, one_machine: bool) -> Any:
     for name, value in QUIET.items():
         os.environ.setdefault(name, value)
     if one_machine:
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        os.environ[NETWORKED] = "0"
     import ray
     from ray._private import node, ray_constants
 
-    if one_machine:
-        ray_constants.ENABLE_RAY_CLUSTER = False
+    # Ray reads that variable as it is imported, which may have been for an earlier search.
+    ray_constants.ENABLE_RAY_CLUSTER = os.environ.get(NETWORKED) != "0"
     # No setting stops the dashboard's process from probing cloud metadata addresses, so it is never started.
     node.Node.start_api_server = lambda *_, **__: None  # type: ignore[method-assign]
     return ray

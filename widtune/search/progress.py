@@ -15,6 +15,8 @@ from widtune.reports.text import duration, percent, settings_line
 from widtune.search.journal import Journal, TrialRecord
 
 ROWS = 16
+PRUNED_SHARE = 0.45
+"""About what a trial costs on average under ASHA, as a share of a whole one."""
 
 
 class Progress:
@@ -50,18 +52,18 @@ class Progress:
         """From the mean cost of the trials so far. None until one has reported."""
         now, trials = time.time(), list(self.journal.trials)
         running = [trial for trial in trials if trial.outcome == "running"]
+        latest = [trial.reports[-1] for trial in trials if trial.reports and trial.reports[-1]["progress"]]
         whole = [
-            trial.seconds / trial.reports[-1]["progress"]
-            for trial in trials
-            if trial.reports and trial.reports[-1]["progress"]
+            (last["seconds"] - last["scoring_seconds"]) / last["progress"] + last["scoring_seconds"] for last in latest
         ]
         left = math.inf
         if whole and self.total:
-            ended = [trial.seconds for trial in trials if trial.ended and trial.reports]
             rests = [
                 max(0, fmean(whole) - trial.seconds - (now - self._heard.get(trial.number, now))) for trial in running
             ]
-            waiting = max(0, self.total - len(trials)) * fmean(ended or whole)
+            waiting = (
+                max(0, self.total - len(trials)) * fmean(whole) * (PRUNED_SHARE if self.journal.space.prunes else 1)
+            )
             left = max([(waiting + sum(rests)) / self.at_once, *rests])
         left = min(left, max(0, self.deadline - now))
         return None if math.isinf(left) else left

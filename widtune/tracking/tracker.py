@@ -1,12 +1,16 @@
 """The connection to MLflow: the workspace's own database, or the server that MLflow's variables name."""
 
 import os
+import shutil
 import socket
 import sqlite3
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from filelock import Timeout
@@ -36,13 +40,14 @@ def missing(error: MlflowException) -> bool:
 class Tracker:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        self._local_uri = f"sqlite:///{quote(workspace.database.as_posix())}"
+        self._local_uri = _sqlite_uri(workspace.database)
         self.uri = os.environ.get("MLFLOW_TRACKING_URI") or self._local_uri
         self.remote = self.uri != self._local_uri
         self.place = f"{socket.gethostname()}:{workspace.root}"
         with self.reaching():
             if not self.remote:
                 self._open_database()
+                self._upgrade_database()
             self.client = MlflowClient(self.uri, os.environ.get("MLFLOW_REGISTRY_URI") or self.uri)
 
     @property
@@ -113,7 +118,7 @@ class Tracker:
                 for stale in self.workspace.root.glob("new-*.db*"):
                     stale.unlink()
                 fresh = database.with_name(f"new-{time.time_ns()}.db")
-                _create_database(f"sqlite:///{quote(fresh.as_posix())}", here)
+                _create_database(_sqlite_uri(fresh), here)
                 fresh.rename(database)
             with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
                 (default,) = connection.execute(
@@ -126,6 +131,29 @@ class Tracker:
                         f"WHERE substr({column}, 1, length(?2)) = ?2",
                         (here, before),
                     )
+
+    def _upgrade_database(self) -> None:
+        """A newer MLflow refuses an older database until it is migrated. The old one is kept beside it."""
+        with self.workspace.lock("database"):
+            try:
+                MlflowClient(self.uri, self.uri)
+            except MlflowException as error:
+                if "out-of-date database schema" not in str(error):
+                    raise
+                database = self.workspace.database
+                upgraded = shutil.copyfile(database, database.with_name("new-upgraded.db"))
+                command = [sys.executable, "-m", "mlflow", "db", "upgrade", _sqlite_uri(upgraded)]
+                if subprocess.run(command, capture_output=True, check=False).returncode:
+                    raise WidtuneError(f"{database} cannot be migrated. Was it made by a newer MLflow?") from error
+                shutil.copyfile(database, database.with_name(f"mlflow-before-{time.strftime('%Y%m%d-%H%M%S')}.db"))
+                # In place, since MLflow already has the file open.
+                with closing(sqlite3.connect(upgraded)) as source, closing(sqlite3.connect(database)) as target:
+                    source.backup(target)
+                upgraded.unlink()
+
+
+def _sqlite_uri(path: Path) -> str:
+    return f"sqlite:///{quote(path.as_posix())}"
 
 
 def _create_database(uri: str, artifacts: str) -> None:

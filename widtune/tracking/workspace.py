@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,11 @@ def check_name(name: str, kind: str) -> str:
             f"got {name!r}. Choose one with --name."
         )
     return name
+
+
+def tidy_name(name: str) -> str:
+    """A usable name from that of a folder or file."""
+    return re.sub(r"[^\w .-]+", "-", unicodedata.normalize("NFC", name))[:100].strip(" .-") or "data"
 
 
 @dataclass(frozen=True)

@@ -58,9 +58,12 @@ class Trial:
                 if time.monotonic() - mark > SAVE_SECONDS:
                     self._seconds, mark = self._seconds + time.monotonic() - mark, time.monotonic()
                     save(self.checkpoint())
+            trained = time.monotonic()
             figures = validate(self.network, self.material, self.cache)
             self._seconds += time.monotonic() - mark
-            self.reports.append(self._report(figures, first, losses, time.time() > deadline))
+            scoring = time.monotonic() - trained + (self.reports[-1]["scoring_seconds"] if self.reports else 0)
+            report = self._report(figures, first, losses, time.time() > deadline)
+            self.reports.append({**report, "scoring_seconds": scoring})
             save(self.checkpoint())
             yield self.reports[-1]
 

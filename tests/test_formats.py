@@ -1,0 +1,59 @@
+"""What an earlier version stored must open whole. Never regenerate a sample: add one for each new format."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from support import ROOT
+
+from widtune import api
+from widtune.api import WidtuneError
+from widtune.api.session import Session
+from widtune.data_prep import records
+from widtune.data_prep.records import Dataset, decode_page, page_digest
+from widtune.recognition import description
+from widtune.recognition.storage import load_identifier
+
+SAMPLES = ROOT / "tests" / "formats"
+
+
+@pytest.mark.parametrize("version", range(1, records.FORMAT_VERSION + 1))
+def test_every_format_of_data_set_opens(version):
+    dataset = Dataset.open(SAMPLES / f"data-{version}")
+    assert [page_digest(decode_page(png)) for _, png in dataset.read()] == [record.digest for record in dataset.records]
+    assert len(dataset.records) == 12
+
+
+@pytest.mark.parametrize("version", range(1, description.FORMAT_VERSION + 1))
+def test_every_format_of_model_gives_the_scores_that_it_gave(version):
+    model = load_identifier(SAMPLES / f"model-{version}")
+    scores = [model.judge([decode_page(png)]).scores for _, png in Dataset.open(SAMPLES / "data-1").read("test")]
+    # Wide enough for another machine's choice of precision.
+    np.testing.assert_allclose(scores, json.loads((SAMPLES / f"model-{version}-scores.json").read_text()), atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("sample", "file", "load"),
+    [("data-1", "description.json", Dataset.open), ("model-1", "model.json", load_identifier)],
+)
+def test_a_newer_format_is_refused(sample, file, load, tmp_path):
+    folder = shutil.copytree(SAMPLES / sample, tmp_path / sample)
+    (folder / file).write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(WidtuneError, match=r"newer widtune.*Upgrade"):
+        load(folder)
+
+
+def test_a_workspace_from_an_older_mlflow_is_migrated(demo, tmp_path):
+    older = shutil.copytree(demo / "home", tmp_path / "older")
+    downgrade = (
+        "import sys, alembic.command; from mlflow.store.db.utils import _get_alembic_config;"
+        "alembic.command.downgrade(_get_alembic_config(sys.argv[1]), '-1')"
+    )
+    subprocess.run([sys.executable, "-c", downgrade, f"sqlite:///{older}/mlflow.db"], check=True, capture_output=True)
+    assert len(api.runs(workspace=older)) == 3
+    assert len(list(older.glob("mlflow-before-*.db"))) == 1
+    session = Session(older)
+    assert len(session.load(session.registry.resolve("demo/1")).writers) == 30
