@@ -16,7 +16,7 @@ import psutil
 
 Rows = list[dict[str, str]]
 
-WINNER = {"aggregator": "average", "tuple_size": 4, "patch_size": 32, "patch_count": 4000}
+WINNER = {"aggregator": "average", "tuple_size": 2, "patch_size": 40, "patch_count": 1000}
 """The config that the default `iam_patches` search chose."""
 
 

@@ -67,14 +67,16 @@ class Evidence:
         return self.slope * self.units(scores, ink) + self.offset
 
 
-def standing(scores: np.ndarray) -> Any:
+def standing(scores: np.ndarray, usual_best: Any) -> Any:
     """The best score's lead over the next two, relative to how alike its rivals are.
 
     The best score alone is a poor guide: a stranger with a common hand resembles several writers, all closely.
+    But a lead counts for less if that score is below a stranger's `usual_best`, as with another script or pen.
     """
     best = np.zeros((*scores.shape[:-1], RIVALS + 1), np.float32)
     best[..., : scores.shape[-1]] = -np.sort(-scores, axis=-1)[..., : RIVALS + 1].clip(max=0)
-    return (best[..., 0] - best[..., 1:3].mean(axis=-1)) / (best[..., 1:].mean(axis=-1) + 0.15)
+    lead = (best[..., 0] - best[..., 1:3].mean(axis=-1)) / (best[..., 1:].mean(axis=-1) + 0.15)
+    return lead * np.minimum(1, best[..., 0] / np.maximum(usual_best, 1e-3)) ** 2
 
 
 def pair_ink(first: Any, second: Any) -> Any:
@@ -91,6 +93,8 @@ class Calibration:
     accuracy: float
     sharpness: float
     """Of the softmax among known writers."""
+    strangers_best: tuple[list[float], list[float]]
+    """Amounts of ink, and the median best score of a stranger with each."""
     stranger_units: list[float]
     """Evenly spaced quantiles of the strangers' standing."""
     writers: int
@@ -110,14 +114,18 @@ class Calibration:
         """Whether there were enough writers to see a rate this low."""
         return rate * (self.writers + 1) >= 1
 
+    def usual_best(self, ink: float) -> float:
+        """A stranger's best score, with this much writing."""
+        return float(np.interp(ink, *self.strangers_best))
+
     def units(self, scores: np.ndarray, ink: float) -> float:
-        return float(self.known.units(standing(scores), ink))
+        return float(self.known.units(standing(scores, self.usual_best(ink)), ink))
 
     def probabilities(self, scores: np.ndarray, ink: float) -> np.ndarray:
         """For each writer, at even prior odds of a known hand and a stranger's. The rest is the stranger's."""
         # The likeliest writer is right only for a known hand, and then only as often as it was in calibration.
         prior = np.log(self.accuracy / (2 - self.accuracy))
-        first = scipy.special.expit(self.known.log_ratio(standing(scores), ink) + prior)
+        first = scipy.special.expit(self.known.log_ratio(standing(scores, self.usual_best(ink)), ink) + prior)
         shares = np.exp(self.sharpness * (scores - scores.max()) / self.known.spread(ink))
         return min(first, (1 - 1 / (self.writers + 2)) / shares.sum()) * shares
 
@@ -153,12 +161,15 @@ def calibrate(gallery: Gallery) -> Calibration | None:
 
     scores = gallery.scores(probes)
     scores[np.arange(len(rows)), truth] = -1
-    as_stranger = standing(scores)
+    bands = np.array_split(np.argsort(ink[rows]), np.clip(len(rows) // 40, 1, 12))
+    inks, bests = ([float(np.median(values[band])) for band in bands] for values in (ink[rows], scores.max(axis=1)))
+    usual = np.interp(ink[rows], inks, bests)
+    as_stranger = standing(scores, usual)
     scores = scores[asked]
     scores[np.arange(len(asked)), truth[asked]] = [probes[at] @ gallery.template(own) for at, own in matches.items()]
     if not (right := scores.argmax(axis=1) == truth[asked]).any():
         return None
-    known = Evidence.fit(as_stranger, ink[rows], unseen, standing(scores[right]), ink[rows[asked[right]]])
+    known = Evidence.fit(as_stranger, ink[rows], unseen, standing(scores, usual[asked])[right], ink[rows[asked[right]]])
     units = known.units(as_stranger, ink[rows]) + known.shift * ~unseen
     by_writer = 1 / np.bincount(truth)[truth]
 
@@ -178,6 +189,7 @@ def calibrate(gallery: Gallery) -> Calibration | None:
         pairs=pairs,
         accuracy=float(right.mean()),
         sharpness=_sharpness(scores / known.spread(ink[rows[asked]])[:, None], truth[asked]),
+        strangers_best=(inks, bests),
         stranger_units=np.quantile(units, np.linspace(0, 1, 1001), weights=by_writer, method="inverted_cdf").tolist(),
         writers=len(set(truth)),
         matched_writers=len(set(truth[asked])),

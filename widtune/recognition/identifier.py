@@ -21,8 +21,10 @@ from widtune.recognition.voting import Voter
 TOO_LITTLE = "there is too little writing to tell"
 STRANGER = "the hand is probably none of the known writers'"
 
-SIZE_TOLERANCE = 0.3
-"""In log units: how far one hand's measured size may stray between pages at one resolution."""
+SIZE_TOLERANCE = 0.2
+"""In log units: how far one hand's measured size strays between pages at one resolution."""
+SIZE_STEPS = np.exp(np.linspace(-0.7, 0.8, 7))
+"""Against the collection's median, the sizes that nearly all hands lie between. A match survives half a step."""
 AMPLE_INK = 40
 """With less writing than this, sizes are rough and a chance likeness at some other size comes easily."""
 
@@ -100,7 +102,7 @@ class Identifier:
         self, images: Sequence[np.ndarray], hidden: Hidden | None = None, stranger_rate: float | None = None
     ) -> Verdict:
         """Judge one grey page, or a writer's separate characters, without the `hidden` gallery entries."""
-        scan = None if self.preparation.cell else Scan.clean(images[0], self.preparation.binarize)
+        scan = None if self.preparation.cell else self.preparation.clean(images[0])
         page = (
             self.preparation.resize(scan, self.preparation.usual_zoom(scan)) if scan else self.preparation.apply(images)
         )
@@ -112,7 +114,7 @@ class Identifier:
         if self.calibration is None:
             return verdict
         if scan and self.preparation.follow_size:
-            verdict = self._look_again(scan, verdict, hidden)
+            verdict = self._look_again(images[0], scan, verdict, hidden)
         threshold = self._threshold if stranger_rate is None else self.calibration.threshold(stranger_rate)
         if verdict.page.ink < self.calibration.least_ink and threshold > -np.inf:
             return replace(verdict, reason=TOO_LITTLE)
@@ -150,39 +152,43 @@ class Identifier:
         units = self.calibration.units(scores, max(page.ink, 0.1)) if self.calibration else 0.0
         return Verdict(scores, page, descriptor, units)
 
-    def _look_again(self, scan: Scan, first: Verdict, hidden: Hidden | None) -> Verdict:
+    def _look_again(self, grey: np.ndarray, scan: Scan, first: Verdict, hidden: Hidden | None) -> Verdict:
         """A scan may have another resolution than the gallery's, or lie askew, and no tag can be trusted to say.
 
-        Unless the first look named a writer whose size is the page's, the page is tried at other sizes, and last
-        at the size of the likeliest writer. Each look is another chance for a stranger, so a later one is kept only
-        if it is more alike than the first, and would name a writer by a clear margin.
+        Unless the first look named a writer whose size is the page's, a few lines are tried at other sizes, and
+        then the page at the size of the likeliest writer. That is another chance for a stranger, so it is kept
+        only if it is far more alike than strangers are, and would name a writer by a clear margin.
         """
-        gallery, letter, size = self.parts()[1], self.preparation.letter, first.page.size
-        scarcity = 1 + AMPLE_INK / max(first.page.ink * (letter / size) ** 2, 1)
+        assert self.calibration
+        gallery, preparation, size = self.parts()[1], self.preparation, first.page.size
+        letters = max(first.page.ink * (preparation.letter / size) ** 2, 1)
+        scarcity = 1 + AMPLE_INK / letters
 
         def misfit(verdict: Verdict) -> float:
             return float(np.log(gallery.size_of(gallery.writers[verdict.scores.argmax()]) / verdict.page.size))
 
-        def convincing(verdict: Verdict, margin: float) -> bool:
-            fits = abs(misfit(verdict)) < SIZE_TOLERANCE * np.sqrt(scarcity)
-            return fits and verdict.units >= self._threshold + margin
+        def merit(verdict: Verdict) -> float:
+            """Less for a size that is not the writer's, and for one that few hands have."""
+            stray = max(0, abs(misfit(verdict)) - SIZE_TOLERANCE * np.sqrt(scarcity))
+            return verdict.units - 10 * stray - min(3, 5 * np.log(verdict.page.size / preparation.letter) ** 2)
 
-        if convincing(first, 0):
+        def look(part: Scan, size: float) -> Verdict:
+            return self._look(preparation.resize(part, size / scan.size, angle), hidden)
+
+        plausible = letters < AMPLE_INK and abs(np.log(size / preparation.letter)) < 0.6
+        if merit(first) >= self._threshold or plausible:
             return first
-        angle = skew_angle(first.page.mask) if scarcity < 2 else 0.0
+        angle = skew_angle(first.page.mask) if letters > AMPLE_INK else 0.0
         angle = angle if abs(angle) >= 2 else 0.0
-
-        def look(size: float) -> Verdict:
-            return self._look(self.preparation.resize(scan, size / scan.size, angle), hidden)
-
-        sizes = [letter * step for step in (0.75, 1, 1.33) if abs(np.log(letter * step / size)) > 0.15]
-        others = [look(other) for other in sizes + [size] * bool(angle)]
-        best = max(others, key=lambda verdict: verdict.units)
-        if best.units > first.units and abs(misfit(best)) > 0.07:
-            others.append(look(best.page.size * np.exp(misfit(best))))
-        better = [
-            replace(verdict, units=verdict.units - scarcity, descriptor=first.descriptor)
-            for verdict in others
-            if convincing(verdict, scarcity) and verdict.scores.max() > first.scores.max()
-        ]
-        return max([first, *better], key=lambda verdict: verdict.units)
+        if scan.size < 0.75 * preparation.size:
+            scan = Scan.clean(grey, preparation.binarize, 2 * preparation.enlarge)
+        lines = scan.top(2 * AMPLE_INK / letters)
+        best = max((look(lines, preparation.letter * step) for step in SIZE_STEPS), key=merit)
+        fitted = best.page.size * np.exp(np.clip(misfit(best), -0.15, 0.15))
+        if not angle and abs(np.log(fitted / size)) < 0.1:
+            return first
+        second = look(scan, fitted)
+        alike = second.scores.max() > (0.6 + scarcity) * self.calibration.usual_best(second.page.ink)
+        if alike and merit(second) > merit(first) and merit(second) - scarcity >= self._threshold:
+            return replace(second, units=second.units - scarcity, descriptor=first.descriptor)
+        return first

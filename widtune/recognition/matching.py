@@ -7,7 +7,7 @@ import numpy as np
 
 from widtune.data_prep.lines import strips
 from widtune.recognition.identifier import TOO_LITTLE, Identifier
-from widtune.recognition.pages import SHORT_WIDTH, Page, Scan
+from widtune.recognition.pages import SHORT_WIDTH, Page
 
 OTHER_RESOLUTION = 1.4
 """Two samples whose writing differs this much in size are also compared at one size."""
@@ -24,7 +24,7 @@ def verify(identifier: Identifier, first: np.ndarray, second: np.ndarray) -> dic
     pages = [preparation.apply([grey]) for grey in (first, second)]
     ones, others = ([describer.describe(page)] for page in pages)
     if preparation.follow_size and abs(math.log(pages[0].size / pages[1].size)) > math.log(OTHER_RESOLUTION):
-        scans = [Scan.clean(grey, preparation.binarize) for grey in (first, second)]
+        scans = [preparation.clean(grey) for grey in (first, second)]
         for descriptors, scan in zip((ones, others), scans, strict=True):
             descriptors.append(describer.describe(preparation.resize(scan, preparation.letter / scan.size)))
     likeness = max(float(one @ other) for one, other in zip(ones, others, strict=True))

@@ -58,12 +58,18 @@ class Scan:
     size: float
 
     @classmethod
-    def clean(cls, grey: np.ndarray, binarize: str) -> "Scan":
+    def clean(cls, grey: np.ndarray, binarize: str, enlarge: float = 1.0) -> "Scan":
+        grey = rescale(grey, _bounded(enlarge, grey), Image.Resampling.BICUBIC)
         mask = otsu_mask(grey) if binarize == "otsu" else ink_mask(grey)
         top, bottom, left, right = ink_box(mask, 0 if binarize == "none" else 16)
         mask = mask[top:bottom, left:right]
         pixels = 255 - grey[top:bottom, left:right] if binarize == "none" else mask.view(np.uint8) * 255
         return cls(pixels, writing_size(mask))
+
+    def top(self, share: float) -> "Scan":
+        """The first rows, with about this share of the ink."""
+        ink = np.cumsum(self.pixels[:, ::4].sum(axis=1))
+        return Scan(self.pixels[: np.searchsorted(ink, share * ink[-1]) + 1], self.size)
 
 
 @dataclass(frozen=True)
@@ -71,8 +77,10 @@ class Preparation:
     """How a model scales its pages. Measured on training pages only."""
 
     binarize: str
+    enlarge: float
+    """Small writing is enlarged before it is binarised, or the fine shape of its strokes would be lost."""
     size: float
-    """The median writing size of the collection, as scanned."""
+    """The median writing size of the collection, after that."""
     zoom: float
     follow_size: bool
     """Whether a page far from `size` is brought to it."""
@@ -87,7 +95,9 @@ class Preparation:
     def fit(cls, config: Config, size: float, characters: bool) -> "Preparation":
         zoom = config.scale * (config.writing_size / size if config.writing_size else 1)
         cell = config.patch_size if characters else 0
-        return cls(config.binarize, size, zoom, config.writing_size is not None and not characters, cell)
+        follow_size = config.writing_size is not None and not characters
+        enlarge = 2 * zoom if follow_size and zoom > 0.85 and config.binarize != "none" else 1.0
+        return cls(config.binarize, enlarge, size * enlarge, zoom / enlarge, follow_size, cell)
 
     @property
     def letter(self) -> float:
@@ -98,8 +108,11 @@ class Preparation:
         if self.cell:
             return self._grid(images)
         (grey,) = images
-        scan = Scan.clean(grey, self.binarize)
+        scan = self.clean(grey)
         return self.resize(scan, self.usual_zoom(scan))
+
+    def clean(self, grey: np.ndarray) -> Scan:
+        return Scan.clean(grey, self.binarize, self.enlarge)
 
     def usual_zoom(self, scan: Scan) -> float:
         """The size of a hand helps to tell it, so pages share one zoom unless that cannot be right."""
@@ -108,7 +121,7 @@ class Preparation:
 
     def resize(self, scan: Scan, zoom: float, angle: float = 0.0) -> Page:
         """`angle` is the slope of the scan's lines, to be levelled."""
-        zoom = min(zoom, max(1.0, (MOST_ENLARGED / scan.pixels.size) ** 0.5))
+        zoom = _bounded(zoom, scan.pixels)
         pixels = rescale(scan.pixels, zoom)
         if angle:
             pixels = np.asarray(Image.fromarray(pixels).rotate(-angle, Image.Resampling.BICUBIC, expand=True))
@@ -142,8 +155,12 @@ class Preparation:
         return uniform_corners(area, count, self.patch_shape(config), rng)
 
 
-def rescale(pixels: np.ndarray, zoom: float) -> np.ndarray:
+def _bounded(zoom: float, pixels: np.ndarray) -> float:
+    return min(zoom, max(1.0, (MOST_ENLARGED / pixels.size) ** 0.5))
+
+
+def rescale(pixels: np.ndarray, zoom: float, resampling: Image.Resampling = Image.Resampling.HAMMING) -> np.ndarray:
     if zoom == 1:
         return pixels
     size = (max(1, round(pixels.shape[1] * zoom)), max(1, round(pixels.shape[0] * zoom)))
-    return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.HAMMING, reducing_gap=1.0))
+    return np.asarray(Image.fromarray(pixels).resize(size, resampling, reducing_gap=1.0))

@@ -36,7 +36,7 @@ class Progress:
         elif not self.console.is_terminal and trial.reports:
             state, top1, net, _ = self._cells(trial)
             self.say(
-                f"Trial {trial.number} ({settings_line(trial.values)}): "
+                f"Trial {trial.number} ({settings_line(trial.values) or 'as given'}): "
                 f"{state}, top-1 {top1}, net alone {net}. {self._summary()}"
             )
 

@@ -1,5 +1,6 @@
 """The MLflow UI over the workspace."""
 
+import json
 import socket
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import psutil
+from mlflow.exceptions import MlflowException
 
 from widtune.data_prep.errors import WidtuneError
 from widtune.tracking.tracker import Tracker
@@ -15,12 +17,16 @@ from widtune.tracking.tracker import Tracker
 HOST = "127.0.0.1"
 """MLflow's server has no login here, so it is never bound to anything else."""
 START_SECONDS = 120
+COLUMNS = {
+    "metrics": ("top1", "net_top1", "test_top1"),
+    "params": ("aggregator", "k", "patch_count", "patch_size", "tuple_size"),
+}
 
 
 @contextmanager
 def running_ui(tracker: Tracker, port: int) -> Iterator[tuple[str, subprocess.Popen[bytes] | None]]:
     """The address of the runs table, and the server's process unless it is a team's."""
-    page = f"/#/experiments/{tracker.experiment}/runs?workflowType=machine_learning"
+    page = f"/#/experiments/{tracker.experiment}/runs?workflowType=machine_learning{_view(tracker)}"
     if tracker.uri.startswith(("http://", "https://")):
         yield tracker.address.rstrip("/") + page, None
         return
@@ -65,6 +71,22 @@ def running_ui(tracker: Tracker, port: int) -> Iterator[tuple[str, subprocess.Po
                 child.terminate()
         server.terminate()
         server.wait()
+
+
+def _view(tracker: Tracker) -> str:
+    """MLflow's table starts with no scores in it. Save a view of the latest search that has them, the best first."""
+    searches = tracker.find_runs("tags.`widtune.run` = 'search'", 1)
+    view = {
+        "selectedColumns": [f"{kind}.`{name}`" for kind, names in COLUMNS.items() for name in names],
+        "searchFilter": f"tags.`widtune.search` = '{searches[0].data.tags['widtune.search']}'" if searches else "",
+        "orderByKey": "metrics.`top1`",
+        "orderByAsc": False,
+    }
+    try:
+        tracker.client.set_experiment_tag(tracker.experiment, "mlflow.sharedViewState.widtune", json.dumps(view))
+    except MlflowException:  # A team's member who may only read.
+        return ""
+    return "&viewStateShareKey=widtune"
 
 
 def _answers(port: int) -> bool:
