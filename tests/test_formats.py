@@ -46,13 +46,15 @@ def test_a_newer_format_is_refused(sample, file, load, tmp_path):
         load(folder)
 
 
-def test_a_workspace_from_an_older_mlflow_is_migrated(demo, tmp_path):
+def test_a_workspace_from_an_older_mlflow_is_migrated(demo, tmp_path, monkeypatch):
     older = shutil.copytree(demo / "home", tmp_path / "older")
     downgrade = (
         "import sys, alembic.command; from mlflow.store.db.utils import _get_alembic_config;"
         "alembic.command.downgrade(_get_alembic_config(sys.argv[1]), '-1')"
     )
     subprocess.run([sys.executable, "-c", downgrade, f"sqlite:///{older}/mlflow.db"], check=True, capture_output=True)
+    # MLflow adds missing tables by itself. It refuses the database where a migration changes only columns.
+    monkeypatch.setattr("mlflow.store.db.utils._all_tables_exist", lambda engine: True)
     assert len(api.runs(workspace=older)) == 3
     assert len(list(older.glob("mlflow-before-*.db"))) == 1
     session = Session(older)

@@ -64,6 +64,7 @@ def reader(tmp_path, monkeypatch, ray_running):
         tiny = {"megapixels": 0.05, "batch_size": 4, "trials": 1}
         if plan.grid:
             tiny = {
+                "cells": plan.cells[:1] + plan.cells[-1:],
                 "batch_size": 2,
                 "accumulate": 1,
                 "epochs": 1,
@@ -82,7 +83,6 @@ def reader(tmp_path, monkeypatch, ray_running):
                 "seeds": plan.seeds[:1],
                 "sweep": plan.sweep and {"query_patches": [1, 2]},
             }
-            tiny |= {"cells": [plan.cells[0], plan.cells[-1]]} if plan.cells else {}
         result = search(
             space,
             **options

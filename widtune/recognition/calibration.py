@@ -19,6 +19,7 @@ LEAST_OTHER_SHEETS = 10
 CONFIDENCE = 0.9
 MOST_PROBES = 4000
 RIVALS = 5
+LARGE_GALLERY = 100
 
 
 @dataclass(frozen=True)
@@ -72,10 +73,12 @@ def standing(scores: np.ndarray, usual_best: Any) -> Any:
 
     The best score alone is a poor guide: a stranger with a common hand resembles several writers, all closely.
     But a lead counts for less if that score is below a stranger's `usual_best`, as with another script or pen.
+    And a small gallery has few rivals to go by, so there the best score counts for more.
     """
     best = np.zeros((*scores.shape[:-1], RIVALS + 1), np.float32)
     best[..., : scores.shape[-1]] = -np.sort(-scores, axis=-1)[..., : RIVALS + 1].clip(max=0)
-    lead = (best[..., 0] - best[..., 1:3].mean(axis=-1)) / (best[..., 1:].mean(axis=-1) + 0.15)
+    rivals = min(1, scores.shape[-1] / LARGE_GALLERY) * best[..., 1:]
+    lead = (best[..., 0] - rivals[..., :2].mean(axis=-1)) / (rivals.mean(axis=-1) + 0.15)
     return lead * np.minimum(1, best[..., 0] / np.maximum(usual_best, 1e-3)) ** 2
 
 
@@ -95,6 +98,7 @@ class Calibration:
     """Of the softmax among known writers."""
     strangers_best: tuple[list[float], list[float]]
     """Amounts of ink, and the median best score of a stranger with each."""
+    matches_best: tuple[list[float], list[float]]
     stranger_units: list[float]
     """Evenly spaced quantiles of the strangers' standing."""
     writers: int
@@ -108,7 +112,9 @@ class Calibration:
         if rate >= 1:
             return -np.inf
         allowed = max(0, scipy.stats.binom.ppf(1 - CONFIDENCE, self.writers, rate) - 1)
-        return float(np.quantile(self.stranger_units, 1 - (allowed + 0.5) / (self.writers + 1)))
+        # One writer with a look-alike should not set the threshold for all, where the rate leaves room for that.
+        passing = max((allowed + 0.5) / (self.writers + 1), min(1.5 / (self.writers + 1), 0.7 * rate))
+        return float(np.quantile(self.stranger_units, 1 - passing))
 
     def holds(self, rate: float) -> bool:
         """Whether there were enough writers to see a rate this low."""
@@ -119,13 +125,21 @@ class Calibration:
         return float(np.interp(ink, *self.strangers_best))
 
     def units(self, scores: np.ndarray, ink: float) -> float:
-        return float(self.known.units(standing(scores, self.usual_best(ink)), ink))
+        """How far a query stands above strangers, in their spreads.
+
+        A few writers hidden in turn look less alike than true strangers would, since the model was fitted to them.
+        So the smaller the gallery, the nearer the best score must also come to that of a usual match.
+        """
+        share = np.interp(np.log(len(scores)), np.log([8, LARGE_GALLERY]), [0.85, 0.4])
+        shortfall = share * np.interp(ink, *self.matches_best) - scores.max()
+        units = self.known.units(standing(scores, self.usual_best(ink)), ink)
+        return float(min(units, 2 - 40 * shortfall))
 
     def probabilities(self, scores: np.ndarray, ink: float) -> np.ndarray:
         """For each writer, at even prior odds of a known hand and a stranger's. The rest is the stranger's."""
         # The likeliest writer is right only for a known hand, and then only as often as it was in calibration.
         prior = np.log(self.accuracy / (2 - self.accuracy))
-        first = scipy.special.expit(self.known.log_ratio(standing(scores, self.usual_best(ink)), ink) + prior)
+        first = scipy.special.expit(self.known.slope * self.units(scores, ink) + self.known.offset + prior)
         shares = np.exp(self.sharpness * (scores - scores.max()) / self.known.spread(ink))
         return min(first, (1 - 1 / (self.writers + 2)) / shares.sum()) * shares
 
@@ -161,9 +175,8 @@ def calibrate(gallery: Gallery) -> Calibration | None:
 
     scores = gallery.scores(probes)
     scores[np.arange(len(rows)), truth] = -1
-    bands = np.array_split(np.argsort(ink[rows]), np.clip(len(rows) // 40, 1, 12))
-    inks, bests = ([float(np.median(values[band])) for band in bands] for values in (ink[rows], scores.max(axis=1)))
-    usual = np.interp(ink[rows], inks, bests)
+    strangers_best = _by_ink(ink[rows], scores.max(axis=1))
+    usual = np.interp(ink[rows], *strangers_best)
     as_stranger = standing(scores, usual)
     scores = scores[asked]
     scores[np.arange(len(asked)), truth[asked]] = [probes[at] @ gallery.template(own) for at, own in matches.items()]
@@ -189,13 +202,21 @@ def calibrate(gallery: Gallery) -> Calibration | None:
         pairs=pairs,
         accuracy=float(right.mean()),
         sharpness=_sharpness(scores / known.spread(ink[rows[asked]])[:, None], truth[asked]),
-        strangers_best=(inks, bests),
+        strangers_best=strangers_best,
+        matches_best=_by_ink(ink[rows[asked]][right], scores.max(axis=1)[right]),
         stranger_units=np.quantile(units, np.linspace(0, 1, 1001), weights=by_writer, method="inverted_cdf").tolist(),
         writers=len(set(truth)),
         matched_writers=len(set(truth[asked])),
         same_sheet=same_sheet,
         least_ink=float(np.quantile(ink[rows], 0.02)),
     )
+
+
+def _by_ink(ink: np.ndarray, values: np.ndarray) -> tuple[list[float], list[float]]:
+    """The median ink and value of each doubling of the ink that has a few."""
+    doublings = np.floor(np.log2(ink))
+    bands = [band for level in np.unique(doublings) if (band := doublings == level).sum() >= 3] or [ink > 0]
+    return [float(np.median(ink[band])) for band in bands], [float(np.median(values[band])) for band in bands]
 
 
 def _matches(gallery: Gallery, rows: np.ndarray) -> tuple[dict[int, list[int]], bool]:

@@ -189,6 +189,7 @@ class Identifier:
             return first
         second = look(scan, fitted)
         alike = second.scores.max() > (0.6 + scarcity) * self.calibration.usual_best(second.page.ink)
-        if alike and merit(second) > merit(first) and merit(second) - scarcity >= self._threshold:
-            return replace(second, units=second.units - scarcity, descriptor=first.descriptor)
+        margin = scarcity - 0.5
+        if alike and merit(second) > merit(first) and merit(second) - margin >= self._threshold:
+            return replace(second, units=second.units - margin, descriptor=first.descriptor)
         return first
