@@ -10,7 +10,7 @@ from statistics import fmean
 import numpy as np
 from measuring import Rows, read_manifest, trained, widtune, write_manifest
 
-SEEDS = (0, 1, 2)
+SEEDS = range(int(os.environ.get("SEEDS", "3")))
 
 
 class Baseline:
@@ -93,6 +93,7 @@ def _report(name: str, results: list[dict], baseline: tuple[int, int, float]) ->
 
 
 def accuracy(data: Path, folder: Path) -> None:
+    """The winning config, trained once a seed on iam287's training pages."""
     pages, short = data / "iam287" / "pages.csv", data / "iam287" / "short.csv"
     results = [_scores(folder / "iam287", pages, seed, [pages, short]) for seed in SEEDS]
     method, on_pages = _iam_baseline(data)

@@ -19,12 +19,7 @@ from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.layouts import Sample, open_source
 from widtune.data_prep.layouts.synthetic import MARKER
 from widtune.data_prep.lines import MARGIN
-from widtune.data_prep.records import (
-    DESCRIPTION,
-    Dataset,
-    NewerFormatError,
-    file_digest,
-)
+from widtune.data_prep.records import DESCRIPTION, Dataset, NewerFormatError, file_digest
 from widtune.data_prep.spool import Spool
 
 RECIPE = 1
@@ -32,12 +27,7 @@ RECIPE = 1
 
 
 def prepare(
-    source: Path,
-    destination: Path,
-    *,
-    layout: str | None = None,
-    crop_forms: bool = True,
-    progress: bool = True,
+    source: Path, destination: Path, *, layout: str | None = None, crop_forms: bool = True, progress: bool = True
 ) -> Dataset:
     """Prepare `source` into the folder `destination`, which is replaced whole or not at all.
 
@@ -54,12 +44,7 @@ def prepare(
             "a writer, or a CSV manifest with the columns image and writer."
         )
     root = source if source.is_dir() else source.parent
-    settings = {
-        "recipe": RECIPE,
-        "crop_forms": crop_forms,
-        "margin": MARGIN,
-        "validation_share": VALIDATION_SHARE,
-    }
+    settings = {"recipe": RECIPE, "crop_forms": crop_forms, "margin": MARGIN, "validation_share": VALIDATION_SHARE}
     run = partial(_run, progress=progress)
     synthetic = (root / MARKER).is_file() or found.name == "synthetic"
     source_hash = _source_hash(root, samples, [found.name, synthetic, settings], run)
@@ -114,14 +99,7 @@ def _source_hash(root: Path, samples: list[Sample], settings: object, run: Calla
     files = sorted({file for sample in samples if sample.writer for file in (sample.path, *sample.parts)})
     digest = hashlib.sha256(repr([settings, *run("Checking files", file_digest, files)]).encode())
     for sample in samples:
-        labels = (
-            sample.writer,
-            sample.split,
-            sample.document,
-            sample.page,
-            sample.character,
-            sample.same_sheet,
-        )
+        labels = (sample.writer, sample.split, sample.document, sample.page, sample.character, sample.same_sheet)
         digest.update(repr((relative_name(sample.path, root), labels)).encode())
     return digest.hexdigest()
 

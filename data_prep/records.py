@@ -142,11 +142,7 @@ def write_shard(path: Path, split: Split, pages: Iterable[tuple[PageRecord, byte
     with tf.io.TFRecordWriter(str(path)) as writer:
         for record, png in pages:
             example = tf.train.Example()
-            for key, value in {
-                "id": record.id.encode(),
-                "writer": record.writer.encode(),
-                "image": png,
-            }.items():
+            for key, value in {"id": record.id.encode(), "writer": record.writer.encode(), "image": png}.items():
                 example.features.feature[key].bytes_list.value.append(value)
             writer.write(example.SerializeToString(deterministic=True))
     return Shard(path.name, split, file_digest(path))

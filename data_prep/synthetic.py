@@ -59,14 +59,7 @@ def render_page(writer: int, page: int, *, lines: int = 6, width: int = 900, see
 
 
 def write_collection(
-    folder: Path,
-    *,
-    writers: int,
-    pages: int,
-    first_writer: int = 0,
-    first_page: int = 0,
-    lines: int = 6,
-    seed: int = 0,
+    folder: Path, *, writers: int, pages: int, first_writer: int = 0, first_page: int = 0, lines: int = 6, seed: int = 0
 ) -> Path:
     """Write `writer-000/page-00.png` and so on, marked as synthetic, and return `folder`."""
     folder = Path(folder)

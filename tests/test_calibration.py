@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from widtune.recognition.calibration import calibrate
+from widtune.recognition.calibration import Side, calibrate
 from widtune.recognition.encoding import unit
 from widtune.recognition.gallery import Entry, Gallery
 
@@ -54,6 +54,8 @@ def test_probabilities_match_how_often_they_come_true():
 def test_likelihood_ratios_are_bounded_by_the_writers_seen_and_few_writers_are_not_enough():
     rng = np.random.default_rng(0)
     calibration = calibrate(gallery_of(rng.normal(size=(10, 256)), rng))
-    assert np.exp(calibration.log_ratio(np.array([-1.0, 1.0]), 300, 300)) == pytest.approx([1 / 11, 11])
+    assert np.exp(calibration.log_ratio(np.array([-1.0, 1.0]), Side(300, 0.1), Side(300, 0.1))) == pytest.approx(
+        [1 / 11, 11]
+    )
     assert not calibration.holds(0.05)
     assert calibrate(gallery_of(rng.normal(size=(3, 256)), rng)) is None

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import httpx
 import pytest
@@ -123,3 +124,16 @@ def test_processes_that_start_at_once_on_a_new_workspace_all_work():
     processes = [subprocess.Popen(command("models", "--json"), stdout=subprocess.PIPE) for _ in range(3)]
     assert [json.loads(process.communicate()[0]) for process in processes] == [[]] * 3
     assert widtune_json("runs") == []
+
+
+def test_one_real_passage_gets_one_name_however_it_was_saved(real_data):
+    """In grey pencil, so a model of that collection is needed."""
+    api.search("general", data=real_data / "csafe", trials=1, settings={"megapixels": 30}, progress=False)
+    answers = {
+        Path(answer["image"]).name: answer for answer in api.identify(real_data.parent / "inputs", model="csafe/1")
+    }
+    assert answers["clean.png"]["writer"] is not None
+    for name, answer in answers.items():
+        assert "error" in answer if name.startswith("bad-") else answer["writer"] == answers["clean.png"]["writer"], (
+            name
+        )

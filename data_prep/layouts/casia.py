@@ -51,8 +51,5 @@ def _read(sample: Sample, crop_forms: bool) -> Pages:
 
 
 LAYOUT = Layout(
-    "casia",
-    lambda source, files: mostly(files, lambda file: file.suffix.lower() == SUFFIX),
-    _samples,
-    published=True,
+    "casia", lambda source, files: mostly(files, lambda file: file.suffix.lower() == SUFFIX), _samples, published=True
 )

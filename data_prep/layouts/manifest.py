@@ -68,7 +68,8 @@ def _text(cell: str) -> str:
 
 
 def _sample(folder: Path, row: dict[str, str]) -> Sample:
-    labels = {name: unicodedata.normalize("NFC", row.get(name, "")) for name in _COLUMNS}
+    # A no-break space, or a doubled one, must not make two writers of one.
+    labels = {name: " ".join(unicodedata.normalize("NFC", row.get(name, "")).split()) for name in _COLUMNS}
     if not labels["image"]:
         raise WidtuneError("the image cell is empty")
     split = next((name for name in SPLITS if name == labels["split"].lower()), None)

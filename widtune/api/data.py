@@ -98,10 +98,7 @@ def demo_dataset(workspace: Workspace, progress: bool) -> Dataset:
         if not samples.exists():
             write_collection(scans, writers=DEMO_WRITERS, pages=3)
             samples.mkdir()
-        for writer, name in (
-            *((known, writer_name(known)) for known in range(3)),
-            (DEMO_WRITERS, "stranger"),
-        ):
+        for writer, name in (*((known, writer_name(known)) for known in range(3)), (DEMO_WRITERS, "stranger")):
             Image.fromarray(render_page(writer, 100)).save(samples / f"synthetic-{name}.png")
         return prepared(scans, workspace.dataset(DEMO), progress)
 

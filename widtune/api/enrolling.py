@@ -26,11 +26,7 @@ from widtune.tracking.workspace import PathLike
 
 
 def enroll(
-    source: PathLike,
-    *,
-    writer: str | None = None,
-    model: str | None = None,
-    workspace: PathLike | None = None,
+    source: PathLike, *, writer: str | None = None, model: str | None = None, workspace: PathLike | None = None
 ) -> dict[str, Any]:
     """Add a folder of writers or a manifest. With `writer`, `source` is an image or a folder in that one hand."""
     if writer is not None and not writer.strip():
@@ -156,10 +152,7 @@ def derive(session: Session, parent: Version, identifier: Identifier, action: st
         if identifier.config.own_module:
             shutil.copytree(fetch(session.registry, parent) / OWN_CODE, Path(scratch, OWN_CODE))
         return register_derived(
-            session.registry,
-            parent,
-            Path(scratch),
-            {"origin": action, "writers": str(len(identifier.writers))},
+            session.registry, parent, Path(scratch), {"origin": action, "writers": str(len(identifier.writers))}
         )
 
 
@@ -181,9 +174,6 @@ def _new_pages(identifier: Identifier, samples: list[Sample]) -> tuple[list[Samp
             fresh.append(sample)
         elif owners[entry.sheet] != entry.writer:
             clashes.append(
-                {
-                    "file": entry.source,
-                    "cause": f"the same image is already known as writer {owners[entry.sheet]}'s",
-                }
+                {"file": entry.source, "cause": f"the same image is already known as writer {owners[entry.sheet]}'s"}
             )
     return fresh, clashes

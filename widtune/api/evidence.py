@@ -34,11 +34,7 @@ def verify(
     with opened(workspace) as session:
         version = session.registry.resolve(model)
         identifier = session.load(version)
-    return {
-        "model": str(version),
-        "synthetic": identifier.card.synthetic,
-        **matching.verify(identifier, *pages),
-    }
+    return {"model": str(version), "synthetic": identifier.card.synthetic, **matching.verify(identifier, *pages)}
 
 
 def retrieve(
@@ -51,10 +47,7 @@ def retrieve(
     progress: bool = True,
 ) -> list[dict[str, Any]]:
     """The `top` pages of a folder by likeness of hand, then any files that could not be read."""
-    grey, files = (
-        _one_page(image),
-        [file for file in images_in(among) if file.resolve() != Path(image).resolve()],
-    )
+    grey, files = (_one_page(image), [file for file in images_in(among) if file.resolve() != Path(image).resolve()])
     with opened(workspace) as session:
         version = session.registry.resolve(model)
         identifier = session.load(version)

@@ -33,10 +33,7 @@ class ResultsFile:
         partial = self.path.with_name(f".{self.path.name}.partial")
         with partial.open("w", newline="", encoding="utf-8-sig", errors="surrogateescape") as file:
             csv.writer(file).writerows(
-                [
-                    self._header,
-                    *(row for row in self._rows if row[0] in self._done or not Path(row[0]).exists()),
-                ]
+                [self._header, *(row for row in self._rows if row[0] in self._done or not Path(row[0]).exists())]
             )
         partial.replace(self.path)
         self._file = self.path.open("a", newline="", encoding="utf-8", errors="surrogateescape")

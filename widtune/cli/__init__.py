@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 
 import typer
@@ -19,17 +20,17 @@ app = typer.Typer(
 for command in (*finding.COMMANDS, *managing.COMMANDS, *using.COMMANDS):
     app.command()(command)
 
-ANYWHERE = "--workspace"
-
 
 def main() -> None:
     # Importing Keras and MLflow makes a million objects that live to the end. Collecting among them, on the way
     # and again at exit, would take a third of a short command's time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
     # Every command takes --workspace, and it may also stand before the command's name.
-    if arguments and arguments[0].partition("=")[0] == ANYWHERE:
+    if arguments and arguments[0].partition("=")[0] == "--workspace":
         length = 1 if "=" in arguments[0] else 2
         arguments = [*arguments[length:], *arguments[:length]]
     try:

@@ -8,31 +8,20 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 from widtune import api
-from widtune.cli.output import (
-    JsonOption,
-    WorkspaceOption,
-    announce,
-    print_accuracy,
-    print_next,
-    print_table,
-    show,
-)
+from widtune.cli.output import JsonOption, WorkspaceOption, announce, print_accuracy, print_next, print_table, show
 from widtune.reports.text import duration, percent, settings_line, with_interval
 
 
 def prepare(
     source: Annotated[
-        Path,
-        Argument(help="A known data set's folder, a folder with one subfolder a writer, or a CSV manifest."),
+        Path, Argument(help="A known data set's folder, a folder with one subfolder a writer, or a CSV manifest.")
     ],
     name: Annotated[str | None, Option(help="Default: the data set's, folder's or manifest's name.")] = None,
     layout: Annotated[
-        str | None,
-        Option(help="iam, firemaker, icdar17, cvl, jeita, casia, folders or manifest. Default: detected."),
+        str | None, Option(help="iam, firemaker, icdar17, cvl, jeita, casia, folders or manifest. Default: detected.")
     ] = None,
     crop_forms: Annotated[
-        bool,
-        Option(help="Cut IAM forms to their handwriting. Without that, the name box gives the writer away."),
+        bool, Option(help="Cut IAM forms to their handwriting. Without that, the name box gives the writer away.")
     ] = True,
     workspace: WorkspaceOption = None,
     as_json: JsonOption = False,
@@ -50,18 +39,13 @@ def prepare(
             ["search", f"{result['name']}_patches"] if own else ["search", "general", "--data", result["name"]],
         )
 
-    show(
-        api.prepare(source, name=name, layout=layout, crop_forms=crop_forms, workspace=workspace),
-        as_json,
-        describe,
-    )
+    show(api.prepare(source, name=name, layout=layout, crop_forms=crop_forms, workspace=workspace), as_json, describe)
 
 
 def search(
     space: Annotated[str, Argument(help="demo, general, iam_patches, another shipped space, or a YAML file.")],
     data: Annotated[
-        list[str] | None,
-        Option(metavar="SOURCE|NAME", help="In place of the space's data. Repeat it to join sets."),
+        list[str] | None, Option(metavar="SOURCE|NAME", help="In place of the space's data. Repeat it to join sets.")
     ] = None,
     name: Annotated[str | None, Option(metavar="MODEL", help="The name to register the winner under.")] = None,
     trials: Annotated[int | None, Option(min=1, help="How many configs to try.")] = None,
@@ -70,8 +54,7 @@ def search(
     ] = None,
     seed: Annotated[int, Option(min=0)] = 0,
     settings: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Fix a setting, or search a [list] of values."),
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Fix a setting, or search a [list] of values.")
     ] = None,
     start_from: Annotated[
         str | None,
@@ -79,8 +62,7 @@ def search(
     ] = None,
     address: Annotated[str | None, Option(help="Join the Ray cluster at HOST:PORT, or auto.")] = None,
     storage: Annotated[
-        str | None,
-        Option(metavar="URI", help="A shared folder or s3://BUCKET/PREFIX, for data and checkpoints."),
+        str | None, Option(metavar="URI", help="A shared folder or s3://BUCKET/PREFIX, for data and checkpoints.")
     ] = None,
     cpus: Annotated[float | None, Option(help="CPUs a trial. Default: worked out from the machines.")] = None,
     gpus: Annotated[
@@ -126,10 +108,7 @@ def search(
         if result["caveat"]:
             print(result["caveat"])
         print_next(
-            workspace,
-            ["promote", model],
-            ["identify", result.get("samples", "IMAGE"), "--model", model],
-            ["ui"],
+            workspace, ["promote", model], ["identify", result.get("samples", "IMAGE"), "--model", model], ["ui"]
         )
 
     result = api.search(

@@ -19,8 +19,7 @@ from widtune.cli.output import (
 from widtune.reports.text import percent, with_interval
 
 DataOption = Annotated[
-    str | None,
-    Option("--data", metavar="SOURCE|NAME", help="Default: the test split of the model's own data."),
+    str | None, Option("--data", metavar="SOURCE|NAME", help="Default: the test split of the model's own data.")
 ]
 WhyOption = Annotated[str, Option("--why", help="A reason, kept in the registry.", show_default=False)]
 
@@ -51,10 +50,7 @@ def models(workspace: WorkspaceOption = None, as_json: JsonOption = False) -> No
 
 
 def evaluate(
-    model: ModelArgument,
-    data: DataOption = None,
-    workspace: WorkspaceOption = None,
-    as_json: JsonOption = False,
+    model: ModelArgument, data: DataOption = None, workspace: WorkspaceOption = None, as_json: JsonOption = False
 ) -> None:
     """Measure a model on labelled pages."""
 
@@ -99,12 +95,7 @@ def compare(
     def describe(result: dict[str, Any]) -> None:
         sides = (result["first"], result["second"])
         rows = (
-            (
-                side["model"],
-                with_interval(side),
-                f"{side['cpu_seconds_a_query']:.3f} s",
-                f"{side['megabytes']} MB",
-            )
+            (side["model"], with_interval(side), f"{side['cpu_seconds_a_query']:.3f} s", f"{side['megabytes']} MB")
             for side in sides
         )
         print_table(("Model", "Top-1", "CPU a query", "Size"), rows)
@@ -156,9 +147,7 @@ def rollback(
 ) -> None:
     """Return production to the version before."""
     show(
-        api.rollback(model, why=why, restore_forgotten=restore_forgotten, workspace=workspace),
-        as_json,
-        _describe_move,
+        api.rollback(model, why=why, restore_forgotten=restore_forgotten, workspace=workspace), as_json, _describe_move
     )
 
 

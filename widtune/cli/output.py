@@ -14,9 +14,7 @@ from widtune.reports.text import with_interval
 WorkspaceOption = Annotated[
     Path | None,
     typer.Option(
-        "--workspace",
-        help="Where state is kept. Default: WIDTUNE_HOME, else your data folder.",
-        show_default=False,
+        "--workspace", help="Where state is kept. Default: WIDTUNE_HOME, else your data folder.", show_default=False
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]

@@ -25,8 +25,7 @@ def identify(
     model: ModelOption = None,
     top: Annotated[int, Option(min=1, help="How many candidates to give.")] = 5,
     stranger_rate: Annotated[
-        float | None,
-        Option(help="The accepted share of strangers who get a name. 1 always names one. Default: 0.05."),
+        float | None, Option(help="The accepted share of strangers who get a name. 1 always names one. Default: 0.05.")
     ] = None,
     out: Annotated[
         Path | None,
@@ -73,11 +72,7 @@ def verify(
     as_json: JsonOption = False,
 ) -> None:
     """Weigh whether one person wrote two samples."""
-    show(
-        api.verify(first, second, model=model, workspace=workspace),
-        as_json,
-        lambda result: print(result["sentence"]),
-    )
+    show(api.verify(first, second, model=model, workspace=workspace), as_json, lambda result: print(result["sentence"]))
 
 
 def retrieve(
@@ -92,8 +87,7 @@ def retrieve(
 
     def describe(rows: list[dict[str, Any]]) -> None:
         print_table(
-            ("Likeness", "Image"),
-            ((f"{row['likeness']:.3f}", _place(row)) for row in rows if "error" not in row),
+            ("Likeness", "Image"), ((f"{row['likeness']:.3f}", _place(row)) for row in rows if "error" not in row)
         )
 
     rows = api.retrieve(image, among, top=top, model=model, workspace=workspace)

@@ -10,6 +10,7 @@ import numpy as np
 from widtune.data_prep.errors import WidtuneError
 from widtune.evaluation.corpus import Sample
 from widtune.evaluation.metrics import accuracy, cllr, equal_error_rate, mean_average_precision, ranks, rate
+from widtune.recognition.calibration import Side
 from widtune.recognition.gallery import Entry, Gallery
 from widtune.recognition.identifier import Identifier
 from widtune.recognition.threads import in_threads
@@ -144,10 +145,7 @@ def pairwise_figures(identifier: Identifier, queries: Gallery, references: Galle
     likeness = queries.descriptors.astype(np.float32) @ pages.descriptors.astype(np.float32).T
     writers, ink = np.array([entry.writer for entry in entries]), np.array([entry.ink for entry in entries])
     usable = np.not_equal.outer([entry.digest for entry in queries.entries], [entry.digest for entry in entries])
-    figures: dict[str, Any] = {
-        "retrieval": mean_average_precision(likeness, writers, usable),
-        "verification": None,
-    }
+    figures: dict[str, Any] = {"retrieval": mean_average_precision(likeness, writers, usable), "verification": None}
 
     trained = {entry.writer for entry in identifier.parts()[1].entries if entry.role == "trained"}
     same = np.equal.outer(writers[:count], writers)
@@ -158,9 +156,10 @@ def pairwise_figures(identifier: Identifier, queries: Gallery, references: Galle
     pairs = among_unseen if only_unseen else once
     if (pairs & same).any() and (pairs & ~same).any():
         calibration = identifier.calibration
-        inks = (ink[:count, None], ink)
-        evidence = calibration.pair_units(likeness, *inks) if calibration else likeness
-        ratios = calibration.log_ratio(likeness, *inks) if calibration else None
+        sides = Side.of(identifier.parts()[1].scores(pages.descriptors), ink)
+        compared = (likeness, sides[:count, None], sides)
+        evidence = calibration.log_ratio(*compared, bounded=False) if calibration else likeness
+        ratios = calibration.log_ratio(*compared) if calibration else None
         figures["verification"] = {
             "equal_error_rate": equal_error_rate(evidence[pairs & same], evidence[pairs & ~same]),
             "cllr": None if ratios is None else cllr(ratios[pairs & same], ratios[pairs & ~same]),

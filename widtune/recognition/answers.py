@@ -14,11 +14,7 @@ Answer = dict[str, Any]
 
 
 def answer_file(
-    identifier: Identifier,
-    name: Any,
-    source: Path | bytes,
-    top: int = TOP,
-    stranger_rate: float | None = None,
+    identifier: Identifier, name: Any, source: Path | bytes, top: int = TOP, stranger_rate: float | None = None
 ) -> list[Answer]:
     """An answer for each page. A bad page or file gets an `error`, and the other pages keep their answers."""
     answers: list[Answer] = []

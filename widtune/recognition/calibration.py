@@ -10,62 +10,18 @@ from typing import Any
 import numpy as np
 import scipy
 
+from widtune.recognition.evidence import Evidence
 from widtune.recognition.gallery import Gallery
 
 LEAST_WRITERS = 4
 """With fewer, hiding one leaves too little of a gallery to learn anything from."""
 LEAST_OTHER_SHEETS = 10
 """With so many writers on two sheets, the flattering same-sheet matches are not needed."""
+LEAST_UNSEEN = 6
 CONFIDENCE = 0.9
 MOST_PROBES = 4000
 RIVALS = 5
 LARGE_GALLERY = 100
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """Scores of non-matches by the amount of ink, and the odds that a score beyond them is a match."""
-
-    span: tuple[float, float]
-    """The log amounts of ink that were seen. Beyond them, the nearest holds."""
-    mean: list[float]
-    log_spread: list[float]
-    shift: float
-    """How much higher the non-matches of writers unseen in training lie."""
-    slope: float
-    offset: float
-
-    @classmethod
-    def fit(
-        cls,
-        other: np.ndarray,
-        other_ink: np.ndarray,
-        unseen: np.ndarray,
-        own: np.ndarray,
-        own_ink: np.ndarray,
-    ) -> "Evidence":
-        """`other` are the scores of non-matches, some by `unseen` writers, and `own` those of matches."""
-        x = np.log(other_ink)
-        degree = 0 if np.ptp(x) < 0.5 else 1 if len(x) < 200 else 2
-        mean = np.polyfit(x, other, degree)
-        errors = np.abs(other - np.polyval(mean, x))
-        log_spread = np.polyfit(x, np.log(errors + 0.3 * errors.mean() + 1e-6), min(degree, 1))
-        log_spread[-1] += np.log(np.sqrt(np.mean((errors / np.exp(np.polyval(log_spread, x))) ** 2)) + 1e-6)
-        plain = cls((float(x.min()), float(x.max())), mean.tolist(), log_spread.tolist(), 0.0, 1.0, 0.0)
-        units = plain.units(other, other_ink)
-        mixed = unseen.any() and not unseen.all()
-        shift = max(0.0, float(units[unseen].mean() - units[~unseen].mean())) if mixed else 0.0
-        slope, offset = _logistic(plain.units(own, own_ink), units + shift * ~unseen)
-        return cls(plain.span, plain.mean, plain.log_spread, shift, slope, offset)
-
-    def spread(self, ink: Any) -> Any:
-        return np.exp(np.polyval(self.log_spread, np.clip(np.log(ink), *self.span)))
-
-    def units(self, scores: Any, ink: Any) -> Any:
-        return (scores - np.polyval(self.mean, np.clip(np.log(ink), *self.span))) / self.spread(ink)
-
-    def log_ratio(self, scores: Any, ink: Any) -> Any:
-        return self.slope * self.units(scores, ink) + self.offset
 
 
 def standing(scores: np.ndarray, usual_best: Any) -> Any:
@@ -82,9 +38,27 @@ def standing(scores: np.ndarray, usual_best: Any) -> Any:
     return lead * np.minimum(1, best[..., 0] / np.maximum(usual_best, 1e-3)) ** 2
 
 
-def pair_ink(first: Any, second: Any) -> Any:
-    """A comparison is about as good as its shorter side."""
-    return 1 / (1 / first + 1 / second)
+@dataclass(frozen=True)
+class Side:
+    """One side of a comparison, as numbers or as arrays of them."""
+
+    ink: Any
+    typicality: Any
+    """How alike the hand is to the gallery's at large. Two common hands look alike more easily than two rare ones."""
+
+    @classmethod
+    def of(cls, scores: np.ndarray, ink: Any) -> "Side":
+        # The best score is passed over, since it may be the writer's own.
+        rivals = -np.sort(-scores, axis=-1)[..., 1:4].clip(max=0)
+        return cls(np.asarray(ink), rivals.sum(axis=-1) / 3 + 0.05)
+
+    def __getitem__(self, chosen: Any) -> "Side":
+        return Side(self.ink[chosen], self.typicality[chosen])
+
+
+def weighed(likeness: Any, first: Side, second: Side) -> tuple[Any, Any]:
+    """A pair's score, and its amount of ink. A comparison is about as good as its shorter side."""
+    return likeness / np.sqrt(first.typicality * second.typicality), 1 / (1 / first.ink + 1 / second.ink)
 
 
 @dataclass(frozen=True)
@@ -143,17 +117,15 @@ class Calibration:
         shares = np.exp(self.sharpness * (scores - scores.max()) / self.known.spread(ink))
         return min(first, (1 - 1 / (self.writers + 2)) / shares.sum()) * shares
 
-    def pair_units(self, likeness: Any, first_ink: Any, second_ink: Any) -> Any:
-        return self.pairs.units(likeness, pair_ink(first_ink, second_ink))
-
     @property
     def ratio_bounds(self) -> tuple[float, float]:
         """So many writers cannot show that anything is rarer than one in so many."""
         return 1 / (self.matched_writers + 1), self.writers + 1.0
 
-    def log_ratio(self, likeness: Any, first_ink: Any, second_ink: Any) -> Any:
+    def log_ratio(self, likeness: Any, first: Side, second: Side, *, bounded: bool = True) -> Any:
         """The natural log of the likelihood ratio of one hand against two."""
-        return np.clip(self.pairs.log_ratio(likeness, pair_ink(first_ink, second_ink)), *np.log(self.ratio_bounds))
+        ratio = self.pairs.log_ratio(*weighed(likeness, first, second))
+        return np.clip(ratio, *np.log(self.ratio_bounds)) if bounded else ratio
 
 
 def calibrate(gallery: Gallery) -> Calibration | None:
@@ -186,20 +158,9 @@ def calibrate(gallery: Gallery) -> Calibration | None:
     units = known.units(as_stranger, ink[rows]) + known.shift * ~unseen
     by_writer = 1 / np.bincount(truth)[truth]
 
-    members = rng.permutation([row for own in gallery.members.values() for row in own])[:200]
-    likeness = probes @ gallery.descriptors[members].astype(np.float32).T
-    first, second = np.nonzero(truth[:, None] != [gallery.columns[gallery.entries[row].writer] for row in members])
-    partners = [max(own, key=lambda row: ink[row]) for own in matches.values()]
-    pairs = Evidence.fit(
-        likeness[first, second],
-        pair_ink(ink[rows[first]], ink[members[second]]),
-        unseen[first],
-        np.einsum("ij,ij->i", probes[asked], gallery.descriptors[partners].astype(np.float32)),
-        pair_ink(ink[rows[asked]], ink[partners]),
-    )
     return Calibration(
         known=known,
-        pairs=pairs,
+        pairs=_pair_evidence(gallery, {rows[at]: max(own, key=lambda row: ink[row]) for at, own in matches.items()}),
         accuracy=float(right.mean()),
         sharpness=_sharpness(scores / known.spread(ink[rows[asked]])[:, None], truth[asked]),
         strangers_best=strangers_best,
@@ -209,6 +170,37 @@ def calibrate(gallery: Gallery) -> Calibration | None:
         matched_writers=len(set(truth[asked])),
         same_sheet=same_sheet,
         least_ink=float(np.quantile(ink[rows], 0.02)),
+    )
+
+
+def _pair_evidence(gallery: Gallery, partners: dict[int, int]) -> Evidence:
+    """From each probe with its partner by the same writer, and from pairs by two writers.
+
+    Fitting pushes the trained writers apart, so where there are enough others only those stand for two hands.
+    """
+    entries, rng = gallery.entries, np.random.default_rng(0)
+    writers = np.array([gallery.columns[entry.writer] for entry in entries])
+    unseen = ~np.isin(
+        writers, [column for column, entry in zip(writers, entries, strict=True) if entry.role == "trained"]
+    )
+    pool = np.flatnonzero(unseen | (len(set(writers[unseen])) < LEAST_UNSEEN))
+    ones, others = (
+        rng.permutation(pool)[:600],
+        rng.permutation([row for row in pool if entries[row].role != "probe"])[:200],
+    )
+
+    def described(rows: Any) -> tuple[np.ndarray, Side]:
+        descriptors = gallery.descriptors[rows].astype(np.float32)
+        scores = gallery.scores(descriptors)
+        scores[np.arange(len(scores)), writers[rows]] = -1
+        return descriptors, Side.of(scores, [max(entries[row].ink, 0.1) for row in rows])
+
+    (one, one_side), (other, other_side) = described(ones), described(others)
+    first, second = np.nonzero(writers[ones][:, None] != writers[others])
+    different = weighed((one @ other.T)[first, second], one_side[first], other_side[second])
+    (one, one_side), (other, other_side) = described(list(partners)), described(list(partners.values()))
+    return Evidence.fit(
+        *different, unseen[ones][first], *weighed(np.einsum("ij,ij->i", one, other), one_side, other_side)
     )
 
 
@@ -231,22 +223,6 @@ def _matches(gallery: Gallery, rows: np.ndarray) -> tuple[dict[int, list[int]], 
             (other_sheet if elsewhere else same_sheet)[at] = elsewhere or rest
     enough = len({gallery.entries[rows[at]].writer for at in other_sheet}) >= LEAST_OTHER_SHEETS
     return (other_sheet, False) if enough else (other_sheet | same_sheet, bool(same_sheet))
-
-
-def _logistic(matches: np.ndarray, others: np.ndarray) -> tuple[float, float]:
-    """Slope and offset of the log likelihood ratio. Platt's soft targets keep it finite where nothing overlaps."""
-    units = np.concatenate([matches, others])
-    counts = [len(matches), len(others)]
-    targets = np.repeat([(counts[0] + 1) / (counts[0] + 2), 1 / (counts[1] + 2)], counts)
-    weights = np.repeat([1 / counts[0], 1 / counts[1]], counts)
-
-    def loss(line: np.ndarray) -> tuple[float, list[float]]:
-        odds = line[0] * units + line[1]
-        errors = weights * (scipy.special.expit(odds) - targets)
-        return weights @ (np.logaddexp(0, odds) - targets * odds), [errors @ units, errors.sum()]
-
-    slope, offset = scipy.optimize.minimize(loss, [1.0, -2.0], jac=True, bounds=[(0, None), (None, None)]).x
-    return float(slope), float(offset)
 
 
 def _sharpness(scores: np.ndarray, truth: np.ndarray) -> float:

@@ -45,11 +45,7 @@ class Encoder:
                 if key.startswith(start)
             }
 
-        return cls(
-            block,
-            Codebook(**part("codebook")) if block.encoding == "vlad" else None,
-            Metric(**part("metric")),
-        )
+        return cls(block, Codebook(**part("codebook")) if block.encoding == "vlad" else None, Metric(**part("metric")))
 
 
 class Describer:
@@ -92,12 +88,7 @@ class Describer:
 
         def pooled(place: int) -> list[np.ndarray]:
             return [
-                _pool(
-                    found,
-                    codebook,
-                    network,
-                    [slice(None), *passages(found, pages[place].letter, counts[place])],
-                )
+                _pool(found, codebook, network, [slice(None), *passages(found, pages[place].letter, counts[place])])
                 for found, codebook in zip(seen.pop(place, []) or read(pages[place]), codebooks, strict=True)
             ]
 
@@ -148,10 +139,7 @@ def passages(features: Features, letter: float, count: int) -> list[np.ndarray]:
 
 
 def _pool(
-    features: Features,
-    codebook: Codebook | None,
-    network: Network | None,
-    groups: Sequence[np.ndarray | slice],
+    features: Features, codebook: Codebook | None, network: Network | None, groups: Sequence[np.ndarray | slice]
 ) -> np.ndarray:
     if codebook:
         points, shares = codebook.assign(features.values)

@@ -1,6 +1,7 @@
 """Local features: a vector for each place on a page that holds ink."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -45,62 +46,55 @@ class FeatureReader:
 
     def __call__(self, page: Page) -> list[Features]:
         parts: list[list[Features]] = [[] for _ in self.blocks]
-        ink = page.mask.view(np.uint8) * 255 if page.grey else page.pixels
         for scale in {block.scale for block in self.blocks}:
-            pixels = rescale(page.pixels, scale)
-            slabs = list(
-                zip(
-                    self._slabs(pixels),
-                    self._slabs(rescale(ink, scale) if page.grey else pixels),
-                    strict=True,
-                )
-            )
-            for (top, slab), (_, slab_ink) in slabs:
-                grids = None
-                for block, found in zip(self.blocks, parts, strict=True):
-                    if block.scale != scale:
-                        continue
+            slabs = self._slabs(page.pixels, scale)
+            inks = self._slabs(page.mask.view(np.uint8) * 255, scale) if page.grey else slabs
+            blocks = [(block, found) for block, found in zip(self.blocks, parts, strict=True) if block.scale == scale]
+            for top, slab in slabs.items():
+                image, most = slab[None, :, :, None], MOST_PLACES // len(slabs)
+                grids = self._net(image) if any(block.branch == "net" for block, _ in blocks) else []
+                for block, found in blocks:
                     if block.branch == "net":
-                        grids = grids or self._net(slab[None, :, :, None])
-                        features = _cells(grids[self._layers.index(block.layer)][0], slab_ink, len(slabs))
+                        values, places = _cells(grids[self._layers.index(block.layer)][0], inks[top], most)
                     else:
-                        grid = self._gradients(slab[None, :, :, None])[0][0]
-                        features = _histograms(grid, slab_ink, len(slabs))
-                    found.append(Features(features.values, (features.places + (top - MARGIN, -MARGIN)) / scale))
+                        values, places = _histograms(self._gradients(image)[0][0], inks[top], most)
+                    found.append(Features(values, (places + (top - MARGIN, -MARGIN)) / scale))
         return [
             found[0] if len(found) == 1 else Features(*map(np.concatenate, zip(*found, strict=True))) for found in parts
         ]
 
-    def _slabs(self, pixels: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        """Padded to multiples of 32, so that every stride divides them and few shapes need compiling."""
-        height = -(-len(pixels) // -(-pixels.size // SLAB_PIXELS))
+    def _slabs(self, pixels: np.ndarray, scale: float) -> dict[int, np.ndarray]:
+        """By their first row. Padded to multiples of 32, so that every stride divides them."""
+        pixels = rescale(pixels, scale)
+        height = math.ceil(len(pixels) / math.ceil(pixels.size / SLAB_PIXELS))
+        slabs = {}
         for top in range(0, len(pixels), height):
             slab = pixels[top : top + height]
-            sides = [-(-max(side + 2 * MARGIN, self._least) // 32) * 32 for side in slab.shape]
-            padded = np.zeros(sides, np.uint8)
-            padded[MARGIN:, MARGIN:][: slab.shape[0], : slab.shape[1]] = slab
-            yield top, padded
+            sides = [math.ceil(max(side + 2 * MARGIN, self._least) / 32) * 32 for side in slab.shape]
+            slabs[top] = np.zeros(sides, np.uint8)
+            slabs[top][MARGIN:, MARGIN:][: slab.shape[0], : slab.shape[1]] = slab
+        return slabs
 
 
-def _inked(ink: np.ndarray, grid: np.ndarray, least: int, slabs: int) -> tuple[np.ndarray, np.ndarray]:
+def _inked(ink: np.ndarray, grid: np.ndarray, least: int, most: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows and columns of the grid's cells that hold ink, thinned evenly if there are too many."""
     image, size = Image.fromarray(ink), (grid.shape[1], grid.shape[0])
     cover = np.asarray(image.resize(size, Image.Resampling.BOX, reducing_gap=1.0))
     cells = np.flatnonzero(cover >= min(least, cover.max()))
-    if len(cells) > (most := MOST_PLACES // slabs):
+    if len(cells) > most:
         cells = cells[np.linspace(0, len(cells) - 1, most).astype(int)]
     return np.divmod(cells, grid.shape[1])
 
 
-def _cells(grid: np.ndarray, ink: np.ndarray, slabs: int) -> Features:
-    rows, columns = _inked(ink, grid, 8, slabs)
+def _cells(grid: np.ndarray, ink: np.ndarray, most: int) -> Features:
+    rows, columns = _inked(ink, grid, 8, most)
     strides = np.divide(ink.shape, grid.shape[:2])
     return Features(grid[rows, columns], (np.stack([rows, columns], axis=1) + 0.5) * strides)
 
 
-def _histograms(grid: np.ndarray, ink: np.ndarray, slabs: int) -> Features:
+def _histograms(grid: np.ndarray, ink: np.ndarray, most: int) -> Features:
     """Like RootSIFT at every inked place: L1 normalised, then the square root."""
-    rows, columns = _inked(ink, grid, 32, slabs)
+    rows, columns = _inked(ink, grid, 32, most)
     offsets = (WINDOW[:, None] * grid.shape[1] + WINDOW).ravel()
     cells = (rows * grid.shape[1] + columns)[:, None] + offsets
     values = grid.reshape(-1, grid.shape[2]).take(cells, axis=0, mode="clip").reshape(len(rows), -1)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from widtune.data_prep.lines import strips
+from widtune.recognition.calibration import Side, weighed
 from widtune.recognition.identifier import TOO_LITTLE, Identifier
 from widtune.recognition.pages import SHORT_WIDTH, Page
 
@@ -16,24 +17,26 @@ STRENGTHS = ((2, "no real"), (10, "weak"), (100, "moderate"), (math.inf, "modera
 
 def verify(identifier: Identifier, first: np.ndarray, second: np.ndarray) -> dict[str, Any]:
     """How much likelier two grey pages' likeness is if one hand wrote both than if two hands did."""
-    describer, preparation, calibration = (
-        identifier.parts()[0],
-        identifier.preparation,
-        identifier.calibration,
-    )
+    describer, gallery = identifier.parts()
+    preparation, calibration = identifier.preparation, identifier.calibration
     pages = [preparation.apply([grey]) for grey in (first, second)]
-    ones, others = ([describer.describe(page)] for page in pages)
+    looks = [pages]
     if preparation.follow_size and abs(math.log(pages[0].size / pages[1].size)) > math.log(OTHER_RESOLUTION):
-        scans = [preparation.clean(grey) for grey in (first, second)]
-        for descriptors, scan in zip((ones, others), scans, strict=True):
-            descriptors.append(describer.describe(preparation.resize(scan, preparation.letter / scan.size)))
-    likeness = max(float(one @ other) for one, other in zip(ones, others, strict=True))
+        scans = map(preparation.clean, (first, second))
+        looks.append([preparation.resize(scan, preparation.letter / scan.size) for scan in scans])
+
+    def compared(pages: list[Page]) -> tuple[float, Side, Side]:
+        descriptors = np.stack([describer.describe(page) for page in pages])
+        sides = Side.of(gallery.scores(descriptors), [max(page.ink, 0.1) for page in pages])
+        return float(descriptors[0] @ descriptors[1]), sides[0], sides[1]
+
+    likeness, one, other = max(map(compared, looks), key=lambda comparison: weighed(*comparison)[0])
     result: dict[str, Any] = {"likeness": round(likeness, 4), "likelihood_ratio": None}
     if calibration is None:
         return {**result, "sentence": "No likelihood ratio: this model has too few writers to calibrate."}
     if min(page.ink for page in pages) < calibration.least_ink:
         return {**result, "sentence": f"No likelihood ratio: {TOO_LITTLE}."}
-    ratio = math.exp(calibration.log_ratio(likeness, pages[0].ink, pages[1].ink))
+    ratio = math.exp(calibration.log_ratio(likeness, one, other))
     bounded = any(math.isclose(ratio, bound) for bound in calibration.ratio_bounds)
     times = max(ratio, 1 / ratio)
     favoured, rival = (

@@ -4,6 +4,7 @@ import importlib
 import sys
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -52,7 +53,7 @@ def load_identifier(folder: Path) -> Identifier:
             return Identifier(network, stored.preparation, stored.card, stored.classes)
         arrays = dict(np.load(folder / "encoders.npz"))
         descriptors = np.load(folder / "gallery.npy")
-    except (OSError, ValueError, KeyError, EOFError) as error:
+    except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
         raise WidtuneError(f"The model in {folder} is damaged: {error}") from error
     encoders = [Encoder.from_arrays(block, arrays, f"{number}.") for number, block in enumerate(stored.blocks)]
     describer, gallery = Describer(encoders, network), Gallery(stored.entries, descriptors)

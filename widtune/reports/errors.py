@@ -25,11 +25,7 @@ def write_errors(folder: Path, outcomes: Sequence[Outcome], pictures_from: Finis
         shown = {error["digest"]: error for error in errors[:PICTURED]}
         for sample in pictures_from.samples("test"):
             if error := shown.get(sample.entry.digest):
-                pages = (
-                    material.preparation.apply(sample.images()),
-                    known[error["writer"]],
-                    known[error["best"]],
-                )
+                pages = (material.preparation.apply(sample.images()), known[error["writer"]], known[error["best"]])
                 error["pictures"] = [255 - page.pixels[:200, :480] for page in pages]
     folder.mkdir(parents=True, exist_ok=True)
     html = render("errors.html", title="The winner's errors", errors=errors, queries=len(outcomes))

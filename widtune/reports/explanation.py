@@ -36,10 +36,7 @@ def explanation(
         theirs = _some([passage for page in known.get(candidate["writer"], []) for passage in passages_of(page)])
         pairs = most_alike(identifier, ours, theirs, PAIRS) if theirs else []
         candidates.append(
-            {
-                **candidate,
-                "pairs": [(255 - one.pixels, 255 - other.pixels, likeness) for one, other, likeness in pairs],
-            }
+            {**candidate, "pairs": [(255 - one.pixels, 255 - other.pixels, likeness) for one, other, likeness in pairs]}
         )
     heat = heat_map(verdict.page, credit_map(identifier, verdict.page, candidates[0]["writer"]))
     html = render("explanation.html", answer=answer, candidates=candidates, heat=heat, model=identifier, **facts)

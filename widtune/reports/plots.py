@@ -10,11 +10,7 @@ from matplotlib.figure import Figure
 from widtune.reports.templates import render
 from widtune.reports.text import settings_line, write_csv
 
-MARKS = {
-    "winner": ("*", "tab:green", 220),
-    "finished": ("o", "tab:blue", 40),
-    "out of time": ("s", "tab:blue", 30),
-}
+MARKS = {"winner": ("*", "tab:green", 220), "finished": ("o", "tab:blue", 40), "out of time": ("s", "tab:blue", 30)}
 PRUNED = ("x", "grey", 30)
 
 
@@ -37,12 +33,7 @@ def plot_settings(folder: Path, title: str, names: Sequence[str], trials: Sequen
                 marker, colour, area = MARKS.get(outcome, PRUNED)
                 places = [labels.index(_label(trial["settings"][name])) for trial in chosen]
                 axes.scatter(
-                    places,
-                    [100 * trial[score] for trial in chosen],
-                    area,
-                    colour,
-                    marker=marker,
-                    label=outcome,
+                    places, [100 * trial[score] for trial in chosen], area, colour, marker=marker, label=outcome
                 )
             axes.set(title=heading, xlabel=name, ylabel="Validation top-1 (%)", xlim=(-0.5, len(labels) - 0.5))
             axes.set_xticks(range(len(labels)), labels, rotation=45 * (len(labels) > 6), parse_math=False)
@@ -55,16 +46,7 @@ def plot_settings(folder: Path, title: str, names: Sequence[str], trials: Sequen
 def write_table(folder: Path, title: str, table: Sequence[Mapping[str, Any]]) -> None:
     """A grid's test scores as JSON, CSV, HTML and a figure."""
     names = list(dict.fromkeys(name for row in table for name in row["settings"]))
-    figures = [
-        "top1",
-        "deviation",
-        "top10",
-        "published_top1",
-        "published_top10",
-        "queries",
-        "writers",
-        "note",
-    ]
+    figures = ["top1", "deviation", "top10", "published_top1", "published_top10", "queries", "writers", "note"]
     (folder / "table.json").write_text(json.dumps(table, indent=1))
     (folder / "table.html").write_text(render("table.html", title=title, names=names, table=table), encoding="utf-8")
     with (folder / "table.csv").open("w", newline="", encoding="utf-8") as file:

@@ -121,10 +121,8 @@ class Driver:
                 cpus = resources.cpus if options.address else nodes[0]["CPU"]
                 pictures = options.share_handwriting or not self.registry.tracker.remote
                 arguments = (job, cpus, winner.number, winner.config, options.enrolled, pictures)
-                journal.winner, journal.scores = (
-                    winner.number,
-                    _call(worker.finish, cpus, resources.gpus, *arguments),
-                )
+                journal.scores = _call(worker.finish, cpus, resources.gpus, *arguments)
+                journal.winner = winner.number
             self._changed()
             journal.write(self.storage)
         with suppress(WidtuneError):  # A node that is gone takes its cache with it.
@@ -157,8 +155,7 @@ class Driver:
             self.progress.say(f"No estimate: {error}")
             return
         total = min(
-            max(sum(seconds) / len(seconds) * count / resources.at_once, *seconds),
-            self.options.deadline - time.time(),
+            max(sum(seconds) / len(seconds) * count / resources.at_once, *seconds), self.options.deadline - time.time()
         )
         sooner = "; early stopping will cut that" if space.prunes or any(config.patience for config in configs) else ""
         self.progress.say(
@@ -194,20 +191,12 @@ class Driver:
             elif journal.winner is not None and journal.scores is not None:
                 winner = journal.trials[journal.winner]
                 points = [
-                    {
-                        **trial.kept,
-                        "settings": trial.values,
-                        "outcome": "winner" if trial is winner else trial.outcome,
-                    }
+                    {**trial.kept, "settings": trial.values, "outcome": "winner" if trial is winner else trial.outcome}
                     for trial in scored
                 ]
                 plot_settings(report, title, list(journal.space.search), points)
                 self.storage.download(f"{journal.folder}/winner", Path(scratch))
-                result |= {
-                    **journal.scores,
-                    "config": winner.config.model_dump(mode="json"),
-                    "searched": winner.values,
-                }
+                result |= {**journal.scores, "config": winner.config.model_dump(mode="json"), "searched": winner.values}
                 result["version"] = self._register(Path(scratch, "model"), result)
             self.mirror.log.attach(report)
             worked = journal.winner is not None or any(trial.rows for trial in journal.trials)

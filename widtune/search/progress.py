@@ -79,12 +79,7 @@ class Progress:
     def _cells(self, trial: TrialRecord) -> tuple[str, str, str, str]:
         progress = trial.reports[-1]["progress"] if trial.reports else 0
         state = trial.outcome if trial.outcome == "finished" else f"{trial.outcome} at {progress:.0%}"
-        return (
-            state,
-            percent(trial.kept.get("top1")),
-            percent(trial.kept.get("net_top1")),
-            duration(trial.seconds),
-        )
+        return (state, percent(trial.kept.get("top1")), percent(trial.kept.get("net_top1")), duration(trial.seconds))
 
     def _table(self) -> Table:
         table = Table(

@@ -81,8 +81,7 @@ class Proposer:
         """Made anew from the journal each time, so there is no state to lose."""
         seed = (self.journal.seed * 1_000_003 + len(self.journal.trials)) % 2**32
         study = optuna.create_study(
-            direction="maximize",
-            sampler=optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed),
+            direction="maximize", sampler=optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
         )
         for trial in self.journal.trials:
             if not trial.ended:

@@ -88,13 +88,7 @@ class Space(Settings):
     @model_validator(mode="after")
     def _usable(self) -> Self:
         conditions = (dimension.when for dimension in self.search.values())
-        for names in (
-            self.fixed,
-            self.search,
-            *self.cells,
-            *conditions,
-            *(entry.where for entry in self.published),
-        ):
+        for names in (self.fixed, self.search, *self.cells, *conditions, *(entry.where for entry in self.published)):
             Config.check_keys(names)
         for place, (name, dimension) in enumerate(self.search.items()):
             if later := set(dimension.when) & set(list(self.search)[place:]):
@@ -163,10 +157,7 @@ class Space(Settings):
             if isinstance(value, Mapping):
                 fields["search"][name] = value
             elif isinstance(value, list) and name != "descriptor":
-                fields["search"][name] = {
-                    "values": value,
-                    "when": fields["search"].get(name, {}).get("when", {}),
-                }
+                fields["search"][name] = {"values": value, "when": fields["search"].get(name, {}).get("when", {})}
             else:
                 fields["search"].pop(name, None)
                 fields["fixed"][name] = value
@@ -231,8 +222,7 @@ def _extended(base: Space, fields: dict[str, Any]) -> Space:
         "fixed": old["fixed"] | fixed,
         "search": {name: value for name, value in old["search"].items() if name not in fixed} | search,
         "cells": fields.get(
-            "cells",
-            [{key: value for key, value in cell.items() if key not in fixed | search} for cell in base.cells],
+            "cells", [{key: value for key, value in cell.items() if key not in fixed | search} for cell in base.cells]
         ),
     }
     return Space.parse(old | fields | merged)

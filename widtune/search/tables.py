@@ -21,11 +21,7 @@ def grid_table(journal: Journal, layouts: dict[str, str]) -> list[dict[str, Any]
             table.append({"settings": values, "top1": None, "note": runs[0].reason if runs else "not run"})
         for rows in zip(*(trial.rows for trial in scored), strict=True):
             swept: dict[str, Any] = {name: rows[0][name] for name in journal.space.sweep if name in rows[0]}
-            row = {
-                "settings": {**values, **swept},
-                **_pooled(rows),
-                "trials": [trial.number for trial in scored],
-            }
+            row = {"settings": {**values, **swept}, **_pooled(rows), "trials": [trial.number for trial in scored]}
             notes = ["stopped early by --minutes"] * any(trial.outcome == "out of time" for trial in scored)
             notes += [f"the same model as trial {scored[0].number}"] * (scored[0].values != values)
             settings = {**configs[0].model_dump(mode="json"), **swept}

@@ -75,12 +75,7 @@ def explain_failure(error: BaseException) -> str:
 
 
 def finish(
-    job: Job,
-    threads: float,
-    number: int,
-    config: Config,
-    enrolled: Sequence[tuple[Entry, bytes]],
-    pictures: bool,
+    job: Job, threads: float, number: int, config: Config, enrolled: Sequence[tuple[Entry, bytes]], pictures: bool
 ) -> dict[str, Any]:
     """Make the winner a model, test it, and leave it in storage with a report of its errors."""
     corpus = job.enter(threads)
@@ -118,8 +113,7 @@ def estimate(job: Job, threads: float, configs: Sequence[Config]) -> tuple[list[
     rates: dict[str, float] = {}
     seconds = []
     for config in sorted(
-        configs,
-        key=lambda config: -config.tuple_size * config.patch_size**2 * config.batch_size / config.accumulate,
+        configs, key=lambda config: -config.tuple_size * config.patch_size**2 * config.batch_size / config.accumulate
     ):
         if config.extractor not in rates:
             trainer = _open_trial(

@@ -85,10 +85,7 @@ def create_app(follower: Follower, *, token: str | None, hosts: Sequence[str], m
         return {"status": "stale" if follower.problem else "ok", "model": str(follower.current[0])}
 
     @app.post(
-        "/identify",
-        dependencies=[Depends(authorised)],
-        openapi_extra=IMAGE_BODY,
-        response_model_exclude_unset=True,
+        "/identify", dependencies=[Depends(authorised)], openapi_extra=IMAGE_BODY, response_model_exclude_unset=True
     )
     async def identify(
         request: Request,

@@ -17,16 +17,7 @@ if TYPE_CHECKING:
     from widtune.recognition.identifier import Identifier
 
 MODEL = "identifier"
-NOT_TO_ANSWER = {
-    "ray",
-    "optuna",
-    "matplotlib",
-    "typer",
-    "fastapi",
-    "uvicorn",
-    "huggingface-hub",
-    "safetensors",
-}
+NOT_TO_ANSWER = {"ray", "optuna", "matplotlib", "typer", "fastapi", "uvicorn", "huggingface-hub", "safetensors"}
 
 
 def register(registry: Registry, name: str, folder: Path, run_id: str, tags: Mapping[str, str]) -> Version:

@@ -64,11 +64,7 @@ class SearchLog:
                 if (metric, step) not in self._logged[key]
             ]
             title = name if outcome in ("running", "finished") else f"{name} ({outcome})"
-            all_tags = {
-                **(tags or {}),
-                "outcome": outcome,
-                **(self._signs_of_life() if key == "search" else {}),
-            }
+            all_tags = {**(tags or {}), "outcome": outcome, **(self._signs_of_life() if key == "search" else {})}
             self.client.log_batch(
                 run,
                 fresh,
@@ -121,12 +117,7 @@ def trial_runs(tracker: Tracker, model: str | None) -> list[dict[str, Any]]:
         if model in (None, name)
         for row in sorted(
             _trial_rows(tracker, search),
-            key=lambda row: (
-                not row["winner"],
-                row["outcome"] != "finished",
-                -(row["top1"] or 0),
-                row["trial"],
-            ),
+            key=lambda row: (not row["winner"], row["outcome"] != "finished", -(row["top1"] or 0), row["trial"]),
         )
     ]
 

@@ -60,7 +60,7 @@ class Tracker:
     def reaching(self) -> Iterator[None]:
         try:
             yield
-        except MlflowException as error:
+        except (MlflowException, sqlite3.Error) as error:
             message = " ".join(str(error).replace(self.uri, self.address).split())
             if "401" in message or "403" in message:
                 message = "it refused the login. Set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD"

@@ -33,30 +33,11 @@ def running_ui(tracker: Tracker, port: int) -> Iterator[tuple[str, subprocess.Po
     if _answers(port):
         raise WidtuneError(f"Port {port} is in use. Choose another with --port.")
     log = tracker.workspace.root / "ui.log"
-    command = [
-        sys.executable,
-        "-m",
-        "mlflow",
-        "server",
-        "--host",
-        HOST,
-        "--port",
-        str(port),
-        "--workers",
-        "1",
-    ]
-    stores = [
-        "--backend-store-uri",
-        tracker.uri,
-        "--default-artifact-root",
-        tracker.workspace.artifacts.as_uri(),
-    ]
+    command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
+    stores = ["--backend-store-uri", tracker.uri, "--default-artifact-root", tracker.workspace.artifacts.as_uri()]
     with log.open("wb") as output:
         server = subprocess.Popen(
-            [*command, *stores, "--no-serve-artifacts"],
-            stdout=output,
-            stderr=output,
-            cwd=tracker.workspace.root,
+            [*command, *stores, "--no-serve-artifacts"], stdout=output, stderr=output, cwd=tracker.workspace.root
         )
     try:
         deadline = time.monotonic() + START_SECONDS

@@ -40,9 +40,7 @@ class Finisher:
         material, corpus = self.material, self.corpus
         digests = sorted({record.digest for _, _, record in corpus.records})
         bare = Identifier(
-            self.network,
-            material.preparation,
-            Card(corpus.names, corpus.content_hash, corpus.synthetic, digests),
+            self.network, material.preparation, Card(corpus.names, corpus.content_hash, corpus.synthetic, digests)
         )
         if self.network.config.decision != "gallery":
             return replace(bare, classes=material.writers)
@@ -55,10 +53,7 @@ class Finisher:
         ]
         gallery = Gallery.of(entries, join(blocks, [part.train for part in fitted]))
         held_out = (
-            (
-                sample.entry if sample.entry.same_sheet else replace(sample.entry, role="probe"),
-                sample.images(),
-            )
+            (sample.entry if sample.entry.same_sheet else replace(sample.entry, role="probe"), sample.images())
             for sample in self.samples("validation")
         )
         gallery += describe_all(describer, material.preparation, held_out)
@@ -106,10 +101,7 @@ class Finisher:
         if identifier.gallery is None:
             return identifier, outcomes
         describer, gallery = identifier.parts()
-        entries, members = (
-            list(gallery.entries),
-            {entry.digest for entry in gallery.entries if entry.role != "probe"},
-        )
+        entries, members = (list(gallery.entries), {entry.digest for entry in gallery.entries if entry.role != "probe"})
         for row, entry in enumerate(entries):
             # Of the probes with one digest, the first is the whole page.
             if entry.digest not in members:

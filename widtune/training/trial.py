@@ -71,10 +71,7 @@ class Trial:
         config, step = self.config, self.trainer.step
         kept = self.reports[-1]["kept"] if self.reports else None
         # By epochs, the best one is kept, as in the papers. A budget in pixels ends on its lowest learning rate.
-        if not (config.epochs and kept) or (figures["top1"], figures["smooth"]) > (
-            kept["top1"],
-            kept["smooth"],
-        ):
+        if not (config.epochs and kept) or (figures["top1"], figures["smooth"]) > (kept["top1"], kept["smooth"]):
             kept = {**figures, "round": len(self.reports)}
             self._best = self.trainer.model.get_weights() if config.epochs else []
         waited = len(self.reports) - int(np.argmax([*(past["top1"] for past in self.reports), figures["top1"]]))
@@ -97,12 +94,7 @@ class Trial:
 
     def checkpoint(self) -> bytes:
         state = self.trainer.state()
-        notes = {
-            "step": self.trainer.step,
-            "seconds": self._seconds,
-            "reports": self.reports,
-            "state": len(state),
-        }
+        notes = {"step": self.trainer.step, "seconds": self._seconds, "reports": self.reports, "state": len(state)}
         buffer = io.BytesIO()
         np.savez(buffer, *state, *self._best, notes=json.dumps(notes))
         return buffer.getvalue()

@@ -48,11 +48,7 @@ def fixed_blocks(blocks: Sequence[Block], material: Material, cache: Path) -> li
 
     def build(block: Block, folder: Path) -> None:
         (fitted,) = fit_blocks([block], None, material)
-        arrays: dict[str, Any] = {
-            "train": fitted.train,
-            "queries": fitted.queries,
-            **fitted.encoder.arrays(""),
-        }
+        arrays: dict[str, Any] = {"train": fitted.train, "queries": fitted.queries, **fitted.encoder.arrays("")}
         np.savez(folder / "block.npz", **arrays)
 
     def folder(block: Block, wait: bool) -> Path:
