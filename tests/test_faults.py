@@ -44,7 +44,7 @@ def runs_by_key(tmp_path):
 
 
 def test_a_search_goes_on_after_ctrl_c_sigterm_and_sigkill_and_ends_as_if_unbroken(tmp_path, tiny, make_trial):
-    search = [*arguments(tmp_path, tiny), "--cpus", 2]
+    search = [*arguments(tmp_path, tiny), "--cpus", 1.5]  # One trial at a time.
 
     def rounds():
         found = journal(tmp_path)

@@ -86,7 +86,7 @@ def reader(tmp_path, monkeypatch, ray_running):
         result = search(
             space,
             **options
-            | {"settings": {**(options.get("settings") or {}), **tiny}, "trials": None, "cpus": 2, "progress": False},
+            | {"settings": {**(options.get("settings") or {}), **tiny}, "trials": None, "cpus": 1.5, "progress": False},
         )
         assert all(row["top1"] is not None for row in result.get("table", []))
         return result

@@ -186,7 +186,7 @@ def _pair_evidence(gallery: Gallery, partners: dict[int, int]) -> Evidence:
     pool = np.flatnonzero(unseen | (len(set(writers[unseen])) < LEAST_UNSEEN))
     ones, others = (
         rng.permutation(pool)[:600],
-        rng.permutation([row for row in pool if entries[row].role != "probe"])[:200],
+        rng.permutation([row for row in pool.tolist() if entries[row].role != "probe"])[:200],
     )
 
     def described(rows: Any) -> tuple[np.ndarray, Side]:
