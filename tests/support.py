@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -41,6 +42,8 @@ def running(arguments, log, **options):
     """A process that is ended, with all that it started, when the block is left."""
     with Path(log).open("a") as output:
         options = {"stdout": output, "stderr": output, "env": environment(), **options}
+        # A shell's background job ignores Ctrl-C, and its children would too.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         process = subprocess.Popen(list(map(str, arguments)), **options)
     try:
         yield process

@@ -17,8 +17,8 @@ from widtune.search.storage import Storage
 SPACE = """
 trials: 2
 early_stopping: false
-fixed: {decision: mean, query_patches: 8, batch_size: 12, megapixels: 14, strangers: 0}
-cells: [{megapixels: 0.1}]
+fixed: {decision: mean, query_patches: 8, batch_size: 12, megapixels: 22, strangers: 0}
+cells: [{megapixels: 0.001}]
 search: {tuple_size: [2, 3]}
 """
 
@@ -138,7 +138,7 @@ def test_two_searches_at_once_on_a_new_workspace_each_register_when_time_runs_ou
 
 
 def test_a_full_disk_stops_the_search_and_loses_nothing(tmp_path, tiny, small_disk):
-    search = [*arguments(tmp_path, tiny), "--set", "megapixels=0.2", "--storage", small_disk]
+    search = [*arguments(tmp_path, tiny), "--set", "megapixels=0.001", "--cpus", 1.5, "--storage", small_disk]
     (small_disk / "filler").write_bytes(bytes(19_500_000))
     assert "No space left" in widtune(*search, code=1).stderr
     assert "RUNNING" not in {run.info.status for run in runs_by_key(tmp_path).values()}

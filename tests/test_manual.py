@@ -61,7 +61,7 @@ def reader(tmp_path, monkeypatch, ray_running):
 
     def small(space, **options):
         plan = load_space(find_space(space))
-        tiny = {"megapixels": 0.05, "batch_size": 4, "trials": 1}
+        tiny = {"megapixels": 0.001, "batch_size": 4, "trials": 1}
         if plan.grid:
             tiny = {
                 "cells": plan.cells[:1] + plan.cells[-1:],

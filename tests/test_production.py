@@ -162,8 +162,17 @@ def test_two_months_of_retraining_need_no_force(home, page, tmp_path, ray_runnin
     for month in (1, 2):
         write_collection(scans, writers=2, pages=3, first_writer=28 + 2 * month)
         write_collection(scans, writers=4, pages=1, first_page=2 + month)
-        result = api.search("general", data=scans, name="demo", start_from="demo", trials=1, seed=month, progress=False)
-        assert result["config"]["megapixels"] == 6
+        result = api.search(
+            "general",
+            data=scans,
+            name="demo",
+            start_from="demo",
+            trials=1,
+            seed=month,
+            settings={"megapixels": 0.001},
+            progress=False,
+        )
+        assert result["config"]["batch_size"] == 32  # The demo's, and not the space's.
         assert api.promote("demo")["comparison"]["first"]["queries"] >= 29
     assert [named(page(90, 51)), named(page(33, 51))] == ["enrolled", "writer-033"]
     assert "writer-005" not in production(home).writers

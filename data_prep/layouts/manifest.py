@@ -68,8 +68,8 @@ def _text(cell: str) -> str:
 
 
 def _sample(folder: Path, row: dict[str, str]) -> Sample:
-    # A no-break space, or a doubled one, must not make two writers of one.
-    labels = {name: " ".join(unicodedata.normalize("NFC", row.get(name, "")).split()) for name in _COLUMNS}
+    # A no-break space must not make two writers of one.
+    labels = {name: unicodedata.normalize("NFC", row.get(name, "")).replace("\u00a0", " ") for name in _COLUMNS}
     if not labels["image"]:
         raise WidtuneError("the image cell is empty")
     split = next((name for name in SPLITS if name == labels["split"].lower()), None)

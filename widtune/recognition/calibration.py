@@ -87,7 +87,7 @@ class Calibration:
             return -np.inf
         allowed = max(0, scipy.stats.binom.ppf(1 - CONFIDENCE, self.writers, rate) - 1)
         # One writer with a look-alike should not set the threshold for all, where the rate leaves room for that.
-        passing = max((allowed + 0.5) / (self.writers + 1), min(1.5 / (self.writers + 1), 0.7 * rate))
+        passing = max((allowed + 0.5) / (self.writers + 1), min(1.2 / (self.writers + 1), 0.5 * rate))
         return float(np.quantile(self.stranger_units, 1 - passing))
 
     def holds(self, rate: float) -> bool:

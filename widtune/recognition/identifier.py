@@ -23,8 +23,10 @@ STRANGER = "the hand is probably none of the known writers'"
 
 SIZE_TOLERANCE = 0.2
 """In log units: how far one hand's measured size strays between pages at one resolution."""
-SIZE_STEPS = np.exp(np.linspace(-0.7, 0.8, 7))
-"""Against the collection's median, the sizes that nearly all hands lie between. A match survives half a step."""
+COMMON_SIZES = 0.42
+"""In log units about the median: nine hands in ten. Any hand, brought to a rarer size, resembles whoever has it."""
+SIZE_STEPS = np.exp(np.linspace(-COMMON_SIZES, COMMON_SIZES, 5))
+"""A match survives half a step."""
 AMPLE_INK = 40
 """With less writing than this, sizes are rough and a chance likeness at some other size comes easily."""
 
@@ -170,7 +172,10 @@ class Identifier:
         def merit(verdict: Verdict) -> float:
             """Less for a size that is not the writer's, and for one that few hands have."""
             stray = max(0, abs(misfit(verdict)) - SIZE_TOLERANCE * np.sqrt(scarcity))
-            return verdict.units - 10 * stray - min(3, 5 * np.log(verdict.page.size / preparation.letter) ** 2)
+            return verdict.units - 10 * stray - 5 * np.log(verdict.page.size / preparation.letter) ** 2
+
+        def common(verdict: Verdict) -> bool:
+            return bool(abs(misfit(verdict) + np.log(verdict.page.size / preparation.letter)) <= COMMON_SIZES)
 
         def look(part: Scan, size: float) -> Verdict:
             return self._look(preparation.resize(part, size / scan.size, angle), hidden)
@@ -183,13 +188,15 @@ class Identifier:
         if scan.size < 0.75 * preparation.size:
             scan = Scan.clean(grey, preparation.binarize, 2 * preparation.enlarge)
         lines = scan.top(2 * AMPLE_INK / letters)
-        best = max((look(lines, preparation.letter * step) for step in SIZE_STEPS), key=merit)
+        if not (looks := [one for step in SIZE_STEPS if common(one := look(lines, preparation.letter * step))]):
+            return first
+        best = max(looks, key=merit)
         fitted = best.page.size * np.exp(np.clip(misfit(best), -0.15, 0.15))
         if not angle and abs(np.log(fitted / size)) < 0.1:
             return first
         second = look(scan, fitted)
         alike = second.scores.max() > (0.6 + scarcity) * self.calibration.usual_best(second.page.ink)
         margin = scarcity - 0.5
-        if alike and merit(second) > merit(first) and merit(second) - margin >= self._threshold:
+        if alike and common(second) and merit(second) > merit(first) and merit(second) - margin >= self._threshold:
             return replace(second, units=second.units - margin, descriptor=first.descriptor)
         return first
