@@ -24,7 +24,7 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(items):
     """The longest tests first, a short one after each, so that both test processes end together."""
-    long = ("outlasts", "pages_on", "goes_on_after", "prints_its_result", "two_months", "fails_alone", "two_searches")
+    long = ("outlasts", "prints_its_result", "pages_on", "goes_on_after", "two_months", "fails_alone", "two_searches")
     slow = [item for word in long for item in items if word in item.name]
     rest = [item for item in items if item not in slow]
     items[:] = [item for pair in zip(slow, rest, strict=False) for item in pair] + rest[len(slow) :]

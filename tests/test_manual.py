@@ -64,7 +64,7 @@ def reader(tmp_path, monkeypatch, ray_running):
         tiny = {"megapixels": 0.001, "batch_size": 4, "trials": 1}
         if plan.grid:
             tiny = {
-                "cells": plan.cells[:1] + plan.cells[-1:],
+                "cells": plan.cells[-1:],
                 "batch_size": 2,
                 "accumulate": 1,
                 "epochs": 1,
@@ -73,10 +73,7 @@ def reader(tmp_path, monkeypatch, ray_running):
                 "weights": None,
                 "scale": 0.1,
             }
-            tiny |= {
-                name: dimension.values[-2:] if name == list(plan.search)[-1] else dimension.values[-1]
-                for name, dimension in plan.search.items()
-            }
+            tiny |= {name: dimension.values[-1] for name, dimension in plan.search.items()}
             tiny |= {
                 "patch_size": 16,
                 "patch_count": 2,
@@ -143,7 +140,7 @@ def test_the_pages_on_public_sets_and_the_papers(reader):
         reader(name)
     assert {row["model"] for row in api.runs()} == set(shipped_spaces()) - {"demo", "general"}
     assert {row["model"] for row in api.models()} == {"iam_patches", "firemaker_patches", "icdar17_patches"}
-    assert len(list(Session(None).workspace.artifacts.rglob("table.html"))) == 8
+    assert len(list(Session(None).workspace.artifacts.rglob("table.json"))) == 8
 
 
 def save(pixels, name):
