@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+from itertools import zip_longest
 from pathlib import Path
 
 import pytest
@@ -27,7 +28,7 @@ def pytest_collection_modifyitems(items):
     long = ("outlasts", "prints_its_result", "pages_on", "goes_on_after", "two_months", "fails_alone", "two_searches")
     slow = [item for word in long for item in items if word in item.name]
     rest = [item for item in items if item not in slow]
-    items[:] = [item for pair in zip(slow, rest, strict=False) for item in pair] + rest[len(slow) :]
+    items[:] = [item for pair in zip_longest(slow, rest) for item in pair if item is not None]
 
 
 @pytest.fixture(scope="session")
