@@ -15,17 +15,13 @@ from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.layouts import Sample as File
 from widtune.data_prep.layouts import open_source
 from widtune.evaluation import protocols
-from widtune.evaluation.corpus import Corpus, Sample, evenly, read_labelled
+from widtune.evaluation.corpus import Corpus, Sample, read_labelled
+from widtune.evaluation.pairwise import pairwise_figures
 from widtune.evaluation.significance import paired_test
-from widtune.recognition.enrolment import describe_all
-from widtune.recognition.gallery import Gallery
 from widtune.recognition.identifier import Identifier
 from widtune.recognition.threads import in_threads
 from widtune.tracking.logged_model import fetch
 from widtune.tracking.workspace import PathLike
-
-MOST_PAIRED = 3000
-"""Retrieval and verification compare every page with every other, so they take at most this many of each kind."""
 
 
 @dataclass(frozen=True)
@@ -71,15 +67,9 @@ def evaluate(
             if outcome.rank != 1 and (outcome.rank or outcome.named)
         ],
     }
-    if identifier.describer is None:
-        return result
-    asked = [outcomes[place] for place in evenly(len(outcomes), MOST_PAIRED)]
-    queries = Gallery.of([outcome.entry for outcome in asked], np.array([outcome.descriptor for outcome in asked]))
-    others = (pages.others[place] for place in evenly(len(pages.others), MOST_PAIRED))
-    references = describe_all(
-        identifier.describer, identifier.preparation, ((sample.entry, sample.images()) for sample in others)
+    return result | (
+        pairwise_figures(identifier, outcomes, pages.queries, pages.others) if identifier.describer else {}
     )
-    return result | protocols.pairwise_figures(identifier, queries, references)
 
 
 def compare(

@@ -16,7 +16,7 @@ from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.images import numbered_pages
 from widtune.data_prep.records import decode_page, file_digest
 from widtune.evaluation.corpus import Corpus
-from widtune.recognition import matching
+from widtune.recognition import verification
 from widtune.recognition.identifier import Identifier
 from widtune.recognition.pages import Page
 from widtune.recognition.threads import in_threads
@@ -34,7 +34,7 @@ def verify(
     with opened(workspace) as session:
         version = session.registry.resolve(model)
         identifier = session.load(version)
-    return {"model": str(version), "synthetic": identifier.card.synthetic, **matching.verify(identifier, *pages)}
+    return {"model": str(version), "synthetic": identifier.card.synthetic, **verification.verify(identifier, *pages)}
 
 
 def retrieve(

@@ -9,8 +9,7 @@ import numpy as np
 
 from widtune.data_prep.errors import WidtuneError
 from widtune.evaluation.corpus import Sample
-from widtune.evaluation.metrics import accuracy, cllr, equal_error_rate, mean_average_precision, ranks, rate
-from widtune.recognition.calibration import Side
+from widtune.evaluation.metrics import accuracy, ranks, rate
 from widtune.recognition.gallery import Entry, Gallery
 from widtune.recognition.identifier import Identifier
 from widtune.recognition.threads import in_threads
@@ -47,7 +46,7 @@ def ask(identifier: Identifier, samples: Iterable[Sample], among: Sequence[str] 
         rank = None if column is None else int(ranks(scores[None], np.array([column]))[0])
         descriptor = None if verdict.descriptor is None else verdict.descriptor.astype(np.float16)
         return Outcome(
-            sample.entry.measured(verdict.page),
+            sample.entry.measured(verdict.usual or verdict.page),
             rank,
             writers[scores.argmax()],
             not verdict.reason,
@@ -136,38 +135,6 @@ def open_set(identifier: Identifier, outcomes: Sequence[Outcome]) -> dict[str, A
         "strangers_named": _share(named, strangers or known),
         "strangers_simulated": not strangers,
     }
-
-
-def pairwise_figures(identifier: Identifier, queries: Gallery, references: Gallery) -> dict[str, Any]:
-    """Leave-one-out retrieval and verification, of each query against every other query and reference."""
-    pages = queries + references
-    count, entries = len(queries.entries), pages.entries
-    likeness = queries.descriptors.astype(np.float32) @ pages.descriptors.astype(np.float32).T
-    writers, ink = np.array([entry.writer for entry in entries]), np.array([entry.ink for entry in entries])
-    usable = np.not_equal.outer([entry.digest for entry in queries.entries], [entry.digest for entry in entries])
-    figures: dict[str, Any] = {"retrieval": mean_average_precision(likeness, writers, usable), "verification": None}
-
-    trained = {entry.writer for entry in identifier.parts()[1].entries if entry.role == "trained"}
-    same = np.equal.outer(writers[:count], writers)
-    unseen = ~np.isin(writers, list(trained))
-    once = np.triu(usable, 1)
-    among_unseen = once & np.outer(unseen[:count], unseen)
-    only_unseen = bool((among_unseen & same).any() and (among_unseen & ~same).any())
-    pairs = among_unseen if only_unseen else once
-    if (pairs & same).any() and (pairs & ~same).any():
-        calibration = identifier.calibration
-        sides = Side.of(identifier.parts()[1].scores(pages.descriptors), ink)
-        compared = (likeness, sides[:count, None], sides)
-        evidence = calibration.log_ratio(*compared, bounded=False) if calibration else likeness
-        ratios = calibration.log_ratio(*compared) if calibration else None
-        figures["verification"] = {
-            "equal_error_rate": equal_error_rate(evidence[pairs & same], evidence[pairs & ~same]),
-            "cllr": None if ratios is None else cllr(ratios[pairs & same], ratios[pairs & ~same]),
-            "same_pairs": int((pairs & same).sum()),
-            "different_pairs": int((pairs & ~same).sum()),
-            "writers": "unseen in training" if only_unseen else "seen in training",
-        }
-    return figures
 
 
 def _accuracy(places: np.ndarray, entries: Sequence[Entry]) -> dict[str, Any]:

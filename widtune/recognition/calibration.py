@@ -55,6 +55,9 @@ class Side:
     def __getitem__(self, chosen: Any) -> "Side":
         return Side(self.ink[chosen], self.typicality[chosen])
 
+    def __setitem__(self, chosen: Any, side: "Side") -> None:
+        self.ink[chosen], self.typicality[chosen] = side.ink, side.typicality
+
 
 def weighed(likeness: Any, first: Side, second: Side) -> tuple[Any, Any]:
     """A pair's score, and its amount of ink. A comparison is about as good as its shorter side."""

@@ -2,49 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from widtune.config import Config
-from widtune.data_prep.cleanup import BLANK, skew_angle
+from widtune.data_prep.cleanup import BLANK
 from widtune.data_prep.errors import WidtuneError
 from widtune.models import Network
 from widtune.recognition.calibration import Calibration, calibrate
 from widtune.recognition.describer import Describer
 from widtune.recognition.description import Card
 from widtune.recognition.gallery import Entry, Gallery
-from widtune.recognition.pages import Page, Preparation, Scan
+from widtune.recognition.pages import Page, Preparation
+from widtune.recognition.second_look import SecondLook
+from widtune.recognition.verdict import STRANGER, TOO_LITTLE, Verdict
 from widtune.recognition.voting import Voter
 
-TOO_LITTLE = "there is too little writing to tell"
-STRANGER = "the hand is probably none of the known writers'"
-
-SIZE_TOLERANCE = 0.2
-"""In log units: how far one hand's measured size strays between pages at one resolution."""
-COMMON_SIZES = 0.42
-"""In log units about the median: nine hands in ten. Any hand, brought to a rarer size, resembles whoever has it."""
-SIZE_STEPS = np.exp(np.linspace(-COMMON_SIZES, COMMON_SIZES, 5))
-"""A match survives half a step."""
-AMPLE_INK = 40
-"""With less writing than this, sizes are rough and a chance likeness at some other size comes easily."""
-
 Hidden = Callable[[Entry], bool]
-
-
-@dataclass(frozen=True)
-class Verdict:
-    scores: np.ndarray
-    """For each of the model's writers."""
-    page: Page
-    """The page as it was judged."""
-    descriptor: np.ndarray | None = None
-    """Of the page at the model's usual zoom, whichever look was kept."""
-    units: float = 0.0
-    """How far the best score stands above a stranger's, in their spreads."""
-    reason: str | None = None
-    """Why no writer is named."""
 
 
 @dataclass(frozen=True)
@@ -116,7 +92,9 @@ class Identifier:
         if self.calibration is None:
             return verdict
         if scan and self.preparation.follow_size:
-            verdict = self._look_again(images[0], scan, verdict, hidden)
+            look = partial(self._look, hidden=hidden)
+            again = SecondLook(self.preparation, self.gallery, self.calibration, self._threshold, look)
+            verdict = again(images[0], scan, verdict)
         threshold = self._threshold if stranger_rate is None else self.calibration.threshold(stranger_rate)
         if verdict.page.ink < self.calibration.least_ink and threshold > -np.inf:
             return replace(verdict, reason=TOO_LITTLE)
@@ -153,50 +131,3 @@ class Identifier:
         scores = gallery.scores_without(descriptor, hidden) if hidden else gallery.scores(descriptor)
         units = self.calibration.units(scores, max(page.ink, 0.1)) if self.calibration else 0.0
         return Verdict(scores, page, descriptor, units)
-
-    def _look_again(self, grey: np.ndarray, scan: Scan, first: Verdict, hidden: Hidden | None) -> Verdict:
-        """A scan may have another resolution than the gallery's, or lie askew, and no tag can be trusted to say.
-
-        Unless the first look named a writer whose size is the page's, a few lines are tried at other sizes, and
-        then the page at the size of the likeliest writer. That is another chance for a stranger, so it is kept
-        only if it is far more alike than strangers are, and would name a writer by a clear margin.
-        """
-        assert self.calibration
-        gallery, preparation, size = self.parts()[1], self.preparation, first.page.size
-        letters = max(first.page.ink * (preparation.letter / size) ** 2, 1)
-        scarcity = 1 + AMPLE_INK / letters
-
-        def misfit(verdict: Verdict) -> float:
-            return float(np.log(gallery.size_of(gallery.writers[verdict.scores.argmax()]) / verdict.page.size))
-
-        def merit(verdict: Verdict) -> float:
-            """Less for a size that is not the writer's, and for one that few hands have."""
-            stray = max(0, abs(misfit(verdict)) - SIZE_TOLERANCE * np.sqrt(scarcity))
-            return verdict.units - 10 * stray - 5 * np.log(verdict.page.size / preparation.letter) ** 2
-
-        def common(verdict: Verdict) -> bool:
-            return bool(abs(misfit(verdict) + np.log(verdict.page.size / preparation.letter)) <= COMMON_SIZES)
-
-        def look(part: Scan, size: float) -> Verdict:
-            return self._look(preparation.resize(part, size / scan.size, angle), hidden)
-
-        plausible = letters < AMPLE_INK and abs(np.log(size / preparation.letter)) < 0.6
-        if merit(first) >= self._threshold or plausible:
-            return first
-        angle = skew_angle(first.page.mask) if letters > AMPLE_INK else 0.0
-        angle = angle if abs(angle) >= 2 else 0.0
-        if scan.size < 0.75 * preparation.size:
-            scan = Scan.clean(grey, preparation.binarize, 2 * preparation.enlarge)
-        lines = scan.top(2 * AMPLE_INK / letters)
-        if not (looks := [one for step in SIZE_STEPS if common(one := look(lines, preparation.letter * step))]):
-            return first
-        best = max(looks, key=merit)
-        fitted = best.page.size * np.exp(np.clip(misfit(best), -0.15, 0.15))
-        if not angle and abs(np.log(fitted / size)) < 0.1:
-            return first
-        second = look(scan, fitted)
-        alike = second.scores.max() > (0.6 + scarcity) * self.calibration.usual_best(second.page.ink)
-        margin = scarcity - 0.5
-        if alike and common(second) and merit(second) > merit(first) and merit(second) - margin >= self._threshold:
-            return replace(second, units=second.units - margin, descriptor=first.descriptor)
-        return first

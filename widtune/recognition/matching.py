@@ -1,64 +1,10 @@
-"""Two samples against each other, and which strokes of a page speak for a writer."""
-
-import math
-from typing import Any
+"""Which strokes of a page speak for a writer, and which passages of two hands are most alike."""
 
 import numpy as np
 
 from widtune.data_prep.lines import strips
-from widtune.recognition.calibration import Side, weighed
-from widtune.recognition.identifier import TOO_LITTLE, Identifier
+from widtune.recognition.identifier import Identifier
 from widtune.recognition.pages import SHORT_WIDTH, Page
-
-OTHER_RESOLUTION = 1.4
-"""Two samples whose writing differs this much in size are also compared at one size."""
-STRENGTHS = ((2, "no real"), (10, "weak"), (100, "moderate"), (math.inf, "moderately strong"))
-
-
-def verify(identifier: Identifier, first: np.ndarray, second: np.ndarray) -> dict[str, Any]:
-    """How much likelier two grey pages' likeness is if one hand wrote both than if two hands did."""
-    describer, gallery = identifier.parts()
-    preparation, calibration = identifier.preparation, identifier.calibration
-    pages = [preparation.apply([grey]) for grey in (first, second)]
-    looks = [pages]
-    if preparation.follow_size and abs(math.log(pages[0].size / pages[1].size)) > math.log(OTHER_RESOLUTION):
-        scans = map(preparation.clean, (first, second))
-        looks.append([preparation.resize(scan, preparation.letter / scan.size) for scan in scans])
-
-    def compared(pages: list[Page]) -> tuple[float, Side, Side]:
-        descriptors = np.stack([describer.describe(page) for page in pages])
-        sides = Side.of(gallery.scores(descriptors), [max(page.ink, 0.1) for page in pages])
-        return float(descriptors[0] @ descriptors[1]), sides[0], sides[1]
-
-    likeness, one, other = max(map(compared, looks), key=lambda comparison: weighed(*comparison)[0])
-    result: dict[str, Any] = {"likeness": round(likeness, 4), "likelihood_ratio": None}
-    if calibration is None:
-        return {**result, "sentence": "No likelihood ratio: this model has too few writers to calibrate."}
-    if min(page.ink for page in pages) < calibration.least_ink:
-        return {**result, "sentence": f"No likelihood ratio: {TOO_LITTLE}."}
-    ratio = math.exp(calibration.log_ratio(likeness, one, other))
-    bounded = any(math.isclose(ratio, bound) for bound in calibration.ratio_bounds)
-    times = max(ratio, 1 / ratio)
-    favoured, rival = (
-        ("one person wrote both", "two people did") if ratio > 1 else ("two people wrote them", "one person did")
-    )
-    strength = next(words for limit, words in STRENGTHS if times < limit)
-    sentence = (
-        f"The likeness of these samples is {'at least' if bounded else 'about'} {float(f'{times:.2g}'):g} "
-        f"times likelier if {favoured} than if {rival}: {strength} support."
-    )
-    sentence += " The model's calibration data supports no larger figure." * bounded
-    sentence += (
-        " It was calibrated on matches within one sheet, so it may undervalue matches between sheets."
-        * calibration.same_sheet
-    )
-    return {
-        **result,
-        "likelihood_ratio": ratio,
-        "bounds": list(calibration.ratio_bounds),
-        "bounded": bounded,
-        "sentence": sentence,
-    }
 
 
 def credit_map(identifier: Identifier, page: Page, writer: str) -> np.ndarray:
