@@ -1,5 +1,6 @@
 """What joins the parts: patches → extractor → aggregator → head → a score for each writer."""
 
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -73,6 +74,11 @@ class Network:
     def _normalized(self, pixels: Any) -> Any:
         mean, deviation = self.levels
         return layers.Rescaling(1 / deviation, -mean / deviation, name="normalize")(pixels)
+
+    def digest(self) -> str:
+        """Equal for networks that give the same local features and pool them alike."""
+        weights = b"".join(weight.tobytes() for weight in self.extractor.get_weights())
+        return hashlib.sha256(weights + self.config.model_dump_json().encode()).hexdigest()
 
     def save(self, folder: Path) -> None:
         self.extractor.save(folder / "extractor.keras")

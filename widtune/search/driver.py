@@ -31,6 +31,8 @@ from widtune.tracking.registry import Registry
 LONG_MEGAPIXELS = 3000
 """A search that could train on more than this first says how long it will take."""
 UNLIMITED = 10_000
+START_SECONDS = 30
+"""Before its first step, a trial loads Keras and the pages."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,9 @@ class Driver:
 
         journal, options, job = self.journal, self.options, self.job
         nodes = [node["Resources"] for node in cluster.working_nodes()]
-        resources = cluster.share_out(nodes, self.total or UNLIMITED, options.cpus, options.gpus)
+        # With no time left to train, one trial is as good as several, and sooner done on every core.
+        trials = 1 if options.deadline - time.time() < START_SECONDS else self.total or UNLIMITED
+        resources = cluster.share_out(nodes, trials, options.cpus, options.gpus)
         if options.address:
             cluster.check_nodes(self.storage, journal.folder)
             for dataset in self.corpus.datasets:

@@ -44,7 +44,7 @@ class Finisher:
         )
         if self.network.config.decision != "gallery":
             return replace(bare, classes=material.writers)
-        fitted = all_blocks(self.network, material, self.cache)
+        fitted = all_blocks(self.network, material, self.cache, keep=True)
         blocks = [part.encoder.block for part in fitted]
         describer = Describer([part.encoder for part in fitted], self.network)
         entries = [

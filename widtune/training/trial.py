@@ -59,7 +59,8 @@ class Trial:
                     self._seconds, mark = self._seconds + time.monotonic() - mark, time.monotonic()
                     save(self.checkpoint())
             trained = time.monotonic()
-            figures = validate(self.network, self.material, self.cache)
+            # Out of time, the user is waiting: keep what the winner's model would otherwise fit again.
+            figures = validate(self.network, self.material, self.cache, keep=time.time() > deadline)
             self._seconds += time.monotonic() - mark
             scoring = time.monotonic() - trained + (self.reports[-1]["scoring_seconds"] if self.reports else 0)
             report = self._report(figures, first, losses, time.time() > deadline)

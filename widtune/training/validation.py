@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -43,36 +42,42 @@ def fit_blocks(blocks: Sequence[Block], network: Network | None, material: Mater
     ]
 
 
-def fixed_blocks(blocks: Sequence[Block], material: Material, cache: Path) -> list[FittedBlock]:
-    """Blocks that no training changes are fitted once a search. Trials that meet here share the work."""
+def _cached_blocks(
+    blocks: Sequence[Block], network: Network | None, material: Material, cache: Path, *, wait: bool = True
+) -> list[FittedBlock]:
+    def build(folder: Path) -> None:
+        for number, fitted in enumerate(fit_blocks(blocks, network, material)):
+            arrays: dict[str, Any] = {"train": fitted.train, "queries": fitted.queries, **fitted.encoder.arrays("")}
+            np.savez(folder / f"{number}.npz", **arrays)
 
-    def build(block: Block, folder: Path) -> None:
-        (fitted,) = fit_blocks([block], None, material)
-        arrays: dict[str, Any] = {"train": fitted.train, "queries": fitted.queries, **fitted.encoder.arrays("")}
-        np.savez(folder / "block.npz", **arrays)
-
-    def folder(block: Block, wait: bool) -> Path:
-        return cached(cache, (material.key, block.scale, block.encoding), partial(build, block), wait=wait)
-
-    for block in blocks:
-        with suppress(Timeout):
-            folder(block, wait=False)
-    stored = [dict(np.load(folder(block, wait=True) / "block.npz")) for block in blocks]
+    key = (
+        material.key,
+        [block.model_dump(exclude={"weight"}) for block in blocks],
+        network.digest() if network else None,
+    )
+    folder = cached(cache, key, build, wait=wait)
+    stored = [dict(np.load(folder / f"{number}.npz")) for number in range(len(blocks))]
     return [
         FittedBlock(Encoder.from_arrays(block, arrays, ""), arrays["train"], arrays["queries"])
         for block, arrays in zip(blocks, stored, strict=True)
     ]
 
 
-def all_blocks(network: Network, material: Material, cache: Path) -> list[FittedBlock]:
-    blocks = network.config.blocks
-    fixed = fixed_blocks([block for block in blocks if block.branch != "net"], material, cache)
-    return fixed + fit_blocks([block for block in blocks if block.branch == "net"], network, material)
+def all_blocks(network: Network, material: Material, cache: Path, *, keep: bool) -> list[FittedBlock]:
+    """Blocks that no training changes are fitted once a search. With `keep`, so are those of these very weights."""
+    fixed = [block for block in network.config.blocks if block.branch != "net"]
+    own = [block for block in network.config.blocks if block.branch == "net"]
+    # Trials that meet here share the work: each takes the blocks that no other has begun.
+    for block in fixed:
+        with suppress(Timeout):
+            _cached_blocks([block], None, material, cache, wait=False)
+    trained = _cached_blocks(own, network, material, cache) if keep else fit_blocks(own, network, material)
+    return [fitted for block in fixed for fitted in _cached_blocks([block], None, material, cache)] + trained
 
 
-def validate(network: Network, material: Material, cache: Path) -> dict[str, Any]:
+def validate(network: Network, material: Material, cache: Path, *, keep: bool = False) -> dict[str, Any]:
     if network.config.decision == "gallery":
-        return score_blocks(all_blocks(network, material, cache), material)
+        return score_blocks(all_blocks(network, material, cache, keep=keep), material)
     voter = Voter(network, material.preparation, material.writers)
     # As in Nguyen et al., patches are drawn as many times to validate as they are reshuffled to train.
     draws = range(network.config.reshuffles)
