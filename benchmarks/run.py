@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import commands
+import papers
 import production
 import searching
 import throughput
@@ -18,6 +19,7 @@ PARTS = {
     "accuracy": versus_baseline.accuracy,
     "arabic": versus_baseline.arabic,
     "production": production.open_set,
+    "papers": papers.reduced,
     "throughput": throughput.training,
     "nguyen": throughput.nguyen,
     "pruning": searching.pruning,
