@@ -1,8 +1,10 @@
 """Pages to patches, and patches to tuples, as in Nguyen et al., sections 3.5 and 4.1.2."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
+from PIL import Image
 
 Shape = tuple[int, int]
 
@@ -58,9 +60,22 @@ def draw_tuples(
     return order // tuples, members.reshape(-1, tuple_size)[order]
 
 
-def augment(tuples: np.ndarray, rng: np.random.Generator) -> None:
-    """Give each tuple another pen, in place: a gamma on the soft edges of strokes thickens or thins them."""
-    gammas = np.exp(rng.normal(0, 0.5, (len(tuples), 1)))
-    curves = np.rint(255 * np.linspace(0, 1, 256) ** gammas).astype(np.uint8)
-    for patches, curve in zip(tuples, curves, strict=True):
+def other_size(shape: Shape, rng: np.random.Generator) -> Shape:
+    """The window to cut, so that once `resized` to `shape` its writing is a little larger, smaller or wider."""
+    zoom, stretch = np.exp(rng.uniform(-1, 1, 2) * (0.2, 0.06))
+    return round(shape[0] * zoom * stretch), round(shape[1] * zoom / stretch)
+
+
+def resized(patches: np.ndarray, shape: Shape) -> np.ndarray:
+    """All in one call, as a column of patches. Each may colour the outer row of the next."""
+    column = Image.fromarray(patches.reshape(-1, patches.shape[-1]))
+    size = (shape[1], math.prod(patches.shape[:-2]) * shape[0])
+    return np.asarray(column.resize(size, Image.Resampling.BICUBIC)).reshape(*patches.shape[:-2], *shape)
+
+
+def change_pens(tuples: np.ndarray, rng: np.random.Generator) -> None:
+    """Give each tuple another pen, in place: the soft edges of its strokes go toward ink or toward paper."""
+    shifts = rng.uniform(-0.6, 0.6, (len(tuples), 1))
+    curves = (np.linspace(0, 1, 256) - shifts.clip(0)) / (1 - np.abs(shifts))
+    for patches, curve in zip(tuples, np.rint(255 * curves.clip(0, 1)).astype(np.uint8), strict=True):
         patches[:] = curve.take(patches)

@@ -9,7 +9,7 @@ CENTRES = 64
 SHARPNESS = 20.0
 """How strongly a feature prefers its nearest centre. A little sharing steadies the vectors of a few words."""
 NUISANCES = 400
-STYLES = 40
+STYLES = 100
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -66,7 +66,7 @@ class Metric:
     """Shrinks the directions that say least about who wrote a passage.
 
     First those in which passages by one writer differ, which is mostly what they say: within-class covariance
-    normalisation. Then the few along which many writers differ alike, such as slant and pen, or two people
+    normalisation. Then those along which many writers differ alike, such as slant and pen, or two people
     would match for sharing just those. Neither depends on who is in the gallery, so writers come and go freely.
     """
 
@@ -82,7 +82,9 @@ class Metric:
         names, labels = np.unique(writers, return_inverse=True)
         hands = np.stack([passages[labels == label].mean(axis=0) for label in range(len(names))])
         nuisances = _strongest(passages - hands[labels], min(NUISANCES, (len(passages) - len(hands)) // 3))
-        styles = _strongest(unit(_shrink(hands - mean, *nuisances)), min(STYLES, len(hands) // 4))
+        # Fitted on a few writers, many styles would only push those apart, and calibration would underrate strangers.
+        count = min(STYLES, max(len(hands) // 4, (len(hands) - 20) * 2 // 3))
+        styles = _strongest(unit(_shrink(hands - mean, *nuisances)), count)
         return cls(mean, *nuisances, *styles)
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:

@@ -5,9 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from widtune.config import Config
-from widtune.data_prep.patches import augment, cut, draw_tuples
+from widtune.data_prep.patches import Shape, change_pens, cut, draw_tuples, other_size, resized
 from widtune.recognition.pages import Page, Preparation
 from widtune.training.material import Material
+
+SIZES = 8
+"""How many sizes of writing an augmented batch has."""
 
 
 class Sampler:
@@ -16,6 +19,7 @@ class Sampler:
     def __init__(self, config: Config, preparation: Preparation, pages: Sequence[Page], labels: Sequence[int]) -> None:
         self.config, self.shape = config, preparation.patch_shape(config)
         self._pixels = [page.pixels for page in pages]
+        self._resizable = not preparation.cell  # A larger window would take in the next character.
         rng = np.random.default_rng(config.seed)
         pools: list[list[np.ndarray]] = [[] for _ in range(max(labels) + 1)]
         for number, (page, label) in enumerate(zip(pages, labels, strict=True)):
@@ -44,10 +48,21 @@ class Sampler:
             self._dealt = (turn, *draw_tuples(sizes, config.tuple_size, self._tuples, rng))
         chosen = slice(place * config.batch_size, (place + 1) * config.batch_size)
         labels, members = self._dealt[1][chosen], self._dealt[2][chosen]
-        tuples = np.empty((config.batch_size, config.tuple_size, *self.shape), np.uint8)
+        if not config.augment:
+            return self._cut(labels, members, self.shape), labels
+        rng = np.random.default_rng([config.seed, 2, step])
+        parts = []
+        for group in np.array_split(np.arange(len(labels)), min(SIZES, len(labels))):
+            window = other_size(self.shape, rng) if self._resizable else self.shape
+            parts.append(resized(self._cut(labels[group], members[group], window), self.shape))
+        change_pens(tuples := np.concatenate(parts), rng)
+        return tuples, labels
+
+    def _cut(self, labels: np.ndarray, members: np.ndarray, window: Shape) -> np.ndarray:
+        """A window about the centre of each patch."""
+        down, across = (self.shape[0] - window[0]) // 2, (self.shape[1] - window[1]) // 2
+        tuples = np.empty((*members.shape, *window), np.uint8)
         for label, places, patches in zip(labels, members, tuples, strict=True):
             for (page, top, left), patch in zip(self._pools[label][places].tolist(), patches, strict=True):
-                cut(self._pixels[page], top, left, patch, wrap=config.text_padding)
-        if config.augment:
-            augment(tuples, np.random.default_rng([config.seed, 2, step]))
-        return tuples, labels
+                cut(self._pixels[page], top + down, left + across, patch, wrap=self.config.text_padding)
+        return tuples
