@@ -132,6 +132,19 @@ def test_verify_retrieve_explain_and_evaluate(home, page, tmp_path):
     assert (result["left_out"], result["test"]["queries"]) == (1, 1)
 
 
+def test_pairs_at_two_resolutions_are_matched_by_verify_and_by_evaluate(home, page, tmp_path):
+    def doubled(image):
+        return image.resize((2 * image.width, 2 * image.height))
+
+    pairs = {writer: (page(writer), page(writer, 51, change=doubled)) for writer in range(60, 64)}
+    assert all(api.verify(*pair)["likelihood_ratio"] > 1 for pair in pairs.values())
+    rows = [f"{image},w{writer}" for writer, pair in pairs.items() for image in pair]
+    (tmp_path / "m.csv").write_text("\n".join(["image,writer", *rows]))
+    figures = api.evaluate("demo", data=tmp_path / "m.csv")["verification"]
+    assert figures["same_pairs"] == 4
+    assert figures["equal_error_rate"] < 0.1
+
+
 def test_promote_refuses_a_worse_model_and_one_that_loses_writers(home, page):
     session, model = Session(home), production(home)
     first = session.registry.resolve("demo")

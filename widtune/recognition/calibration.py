@@ -18,7 +18,7 @@ LEAST_WRITERS = 4
 LEAST_OTHER_SHEETS = 10
 """With so many writers on two sheets, the flattering same-sheet matches are not needed."""
 LEAST_UNSEEN = 6
-CONFIDENCE = 0.9
+CONFIDENCE = 0.95
 MOST_PROBES = 4000
 RIVALS = 5
 LARGE_GALLERY = 100
@@ -107,7 +107,7 @@ class Calibration:
         A few writers hidden in turn look less alike than true strangers would, since the model was fitted to them.
         So the smaller the gallery, the nearer the best score must also come to that of a usual match.
         """
-        share = np.interp(np.log(len(scores)), np.log([8, LARGE_GALLERY]), [0.85, 0.4])
+        share = np.interp(np.log(len(scores)), np.log([8, 24, 48, LARGE_GALLERY]), [0.9, 0.85, 0.75, 0.4])
         shortfall = share * np.interp(ink, *self.matches_best) - scores.max()
         units = self.known.units(standing(scores, self.usual_best(ink)), ink)
         return float(min(units, 2 - 40 * shortfall))

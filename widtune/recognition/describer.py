@@ -11,6 +11,7 @@ from widtune.models import Network
 from widtune.recognition.encoding import Codebook, Metric, unit
 from widtune.recognition.features import FeatureReader, Features
 from widtune.recognition.gallery import Entry
+from widtune.recognition.oddities import odd_passage
 from widtune.recognition.pages import Page
 from widtune.recognition.threads import in_threads
 
@@ -19,6 +20,7 @@ PASSAGE_INK = 16.0
 MOST_PASSAGES = 6000
 CODEBOOK_PAGES = 64
 CODEBOOK_FEATURES = 40_000
+ODD_PASSAGES = 160
 
 
 @dataclass(frozen=True)
@@ -92,11 +94,17 @@ class Describer:
                 for found, codebook in zip(seen.pop(place, []) or read(pages[place]), codebooks, strict=True)
             ]
 
+        def odd(number: int) -> list[np.ndarray]:
+            features = read(odd_passage(pages[order[number % len(pages)]], number))
+            return [_pool(found, book, network, [slice(None)]) for found, book in zip(features, codebooks, strict=True)]
+
         encoders, vectors, writers = [], [], [entry.writer for entry in entries]
         by_block = zip(*in_threads(pooled, range(len(pages))), strict=True)
-        for block, codebook, by_page in zip(blocks, codebooks, by_block, strict=True):
+        oddities = zip(*in_threads(odd, range(min(ODD_PASSAGES, 3 * len(pages)))), strict=True)
+        for block, codebook, by_page, made in zip(blocks, codebooks, by_block, oddities, strict=True):
             labels = np.repeat(np.unique(writers, return_inverse=True)[1], [len(rows) - 1 for rows in by_page])
-            metric = Metric.fit(np.concatenate([rows[1:] for rows in by_page]), labels, centre=codebook is None)
+            parts = np.concatenate([rows[1:] for rows in by_page])
+            metric = Metric.fit(parts, labels, np.concatenate(made), centre=codebook is None)
             encoders.append(Encoder(block, codebook, metric))
             vectors.append(metric(np.stack([rows[0] for rows in by_page])))
         return cls(encoders, network, read), vectors

@@ -10,6 +10,7 @@ SHARPNESS = 20.0
 """How strongly a feature prefers its nearest centre. A little sharing steadies the vectors of a few words."""
 NUISANCES = 400
 STYLES = 100
+ODDITIES = 16
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -67,7 +68,10 @@ class Metric:
 
     First those in which passages by one writer differ, which is mostly what they say: within-class covariance
     normalisation. Then those along which many writers differ alike, such as slant and pen, or two people
-    would match for sharing just those. Neither depends on who is in the gallery, so writers come and go freely.
+    would match for sharing just those. A pen or size that few of these writers have would escape that, so its
+    directions are found from `odd` passages, made for the purpose, and removed.
+
+    None of it depends on who is in the gallery, so writers come and go freely.
     """
 
     mean: np.ndarray
@@ -77,14 +81,21 @@ class Metric:
     style_gains: np.ndarray
 
     @classmethod
-    def fit(cls, passages: np.ndarray, writers: np.ndarray, *, centre: bool) -> "Metric":
+    def fit(cls, passages: np.ndarray, writers: np.ndarray, odd: np.ndarray, *, centre: bool) -> "Metric":
         mean = passages.mean(axis=0) * centre
         names, labels = np.unique(writers, return_inverse=True)
         hands = np.stack([passages[labels == label].mean(axis=0) for label in range(len(names))])
         nuisances = _strongest(passages - hands[labels], min(NUISANCES, (len(passages) - len(hands)) // 3))
         # Fitted on a few writers, many styles would only push those apart, and calibration would underrate strangers.
         count = min(STYLES, max(len(hands) // 4, (len(hands) - 20) * 2 // 3))
-        styles = _strongest(unit(_shrink(hands - mean, *nuisances)), count)
+        hands = unit(_shrink(hands - mean, *nuisances))
+        styles = _strongest(hands, count)
+        # With more than a tenth, the directions would be those of single writers.
+        if removed := min(ODDITIES, len(hands) // 10):
+            oddities, _ = _strongest(cls(mean, *nuisances, *styles)(odd), removed)
+            gains = np.full(len(oddities), -1, np.float32)
+            directions, rest = _strongest(_shrink(hands, oddities, gains), count)
+            styles = np.concatenate([oddities, directions]), np.concatenate([gains, rest])
         return cls(mean, *nuisances, *styles)
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:

@@ -56,7 +56,7 @@ class SecondLook:
             return first
         second = self._at(scan, fitted, angle)
         alike = second.scores.max() > (0.6 + scarcity) * self.calibration.usual_best(second.page.ink)
-        merit, margin = self._merit(second, scarcity), scarcity - 0.5
+        merit, margin = self._merit(second, scarcity), scarcity + 1.5
         if alike and self._common(second) and merit > self._merit(first, scarcity) and merit - margin >= self.threshold:
             return replace(second, units=second.units - margin, descriptor=first.descriptor, usual=first.page)
         return first

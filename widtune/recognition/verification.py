@@ -15,6 +15,8 @@ from widtune.recognition.verdict import TOO_LITTLE
 
 OTHER_SIZE = 1.4
 """Two samples whose writing differs this much in size are also compared at one size."""
+DISCOUNT = 0.7
+"""That is a second chance for two hands, and takes away their difference in size. Its likeness counts this much."""
 STRENGTHS = ((2, "no real"), (10, "weak"), (100, "moderate"), (math.inf, "moderately strong"))
 
 Pairs = tuple[np.ndarray, np.ndarray]
@@ -47,6 +49,7 @@ def compare_pairs(
     wanted = ((pages.entries[row], images(row)) for row in rows)
     resized = describe_all(describer, _OneSize(**vars(identifier.preparation)), wanted)
     again = compared(resized, (places[: len(unlike)], places[len(unlike) :]))
+    again = (DISCOUNT * again[0], *again[1:])
     better = weighed(*again)[0] > weighed(likeness[unlike], one[unlike], other[unlike])[0]
     likeness[unlike[better]], one[unlike[better]], other[unlike[better]] = (part[better] for part in again)
     return likeness, one, other

@@ -14,6 +14,8 @@ from importlib import metadata
 from typing import Any
 from unittest import mock
 
+from joblib import cpu_count
+
 from widtune.data_prep.errors import WidtuneError
 from widtune.search.storage import Storage
 
@@ -74,6 +76,8 @@ def connected(address: str | None, debug: bool = False) -> Iterator[None]:
                 scratch = tempfile.mkdtemp(prefix="wt", dir="/tmp" if os.name == "posix" else None)
                 stack.callback(shutil.rmtree, scratch, ignore_errors=True)
                 options |= {"include_dashboard": False, "object_store_memory": 2**28, "_temp_dir": scratch}
+                # Ray would count cores that this process may not use, as under Slurm or taskset.
+                options["num_cpus"] = cpu_count()
             else:
                 _check_address(address)
             stack.callback(ray.shutdown)

@@ -24,6 +24,9 @@ SIZE_PAGES = 100
 SHORT_QUERIES = {True: 3, False: 5}
 """From a same-sheet part of a page, and from another sheet."""
 MOST_QUERIES = 1500
+LEAST_STRANGERS = 3
+"""The fewer the writers, the further fitting pushes them apart, and the worse they stand for strangers."""
+SPARING_WRITERS = 12
 
 Labelled = tuple[Entry, Page]
 
@@ -97,8 +100,8 @@ def _collection_size(corpus: Corpus, cache: Path) -> float:
 
 
 def _strangers(writers: list[str], share: float) -> frozenset[str]:
-    """The same ones in every trial, and mostly the same as the collection grows. A small one spares none."""
-    count = int(share * len(writers)) if len(writers) >= 20 else 0
+    """The same ones in every trial, and mostly the same as the collection grows. A tiny one spares none."""
+    count = max(LEAST_STRANGERS, int(share * len(writers))) if share and len(writers) >= SPARING_WRITERS else 0
     return frozenset(sorted(writers, key=lambda writer: hashlib.sha256(writer.encode()).digest())[:count])
 
 
