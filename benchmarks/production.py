@@ -1,8 +1,9 @@
 """Strangers, enrolment and verification on iam287, with every second writer kept out of training altogether."""
 
+import random
 from pathlib import Path
 
-from measuring import read_manifest, trained, widtune, write_manifest
+from measuring import WINNER, read_manifest, settings, trained, widtune, write_manifest
 
 from widtune.reports.text import with_interval
 
@@ -31,3 +32,19 @@ def open_set(data: Path, folder: Path) -> None:
         f"Enrolled {enrolment.result['pages']} pages in {enrolment.seconds:.0f} s; their top-1: {with_interval(test)}"
     )
     print(f"  other sheet: {with_interval(test['other_sheet'])}")
+
+
+def few_writers(data: Path, folder: Path) -> None:
+    """Galleries of a few writers and a briefly trained net. The test pages of 60 other writers are the strangers."""
+    workspace, rows = folder / "few", read_manifest(data / "iam287" / "pages.csv")
+    writers = sorted({row["writer"] for row in rows})
+    for count in (8, 16, 24):
+        drawn = random.Random(count).sample(writers, count + 60)
+        own = (row for row in rows if row["writer"] in drawn[:count] and row["split"] == "train")
+        asked = (row for row in rows if row["writer"] in drawn and row["split"] == "test")
+        options = ["--data", write_manifest(folder / f"few{count}.csv", own), "--trials", 1, "--restart"]
+        model = widtune(workspace, "search", "general", *options, *settings(**WINNER, megapixels=30)).result
+        queries = write_manifest(folder / "asked.csv", asked)
+        figures = widtune(workspace, "evaluate", f"{model['model']}/{model['version']}", "--data", queries).result
+        for name in ("named_rightly", "strangers_named"):
+            print(f"{count} writers, {name}: {with_interval(figures['open_set'][name], 'rate')}", flush=True)

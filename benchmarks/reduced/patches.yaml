@@ -8,7 +8,7 @@ fixed:
   writers: 50
   scale: 0.25
   epochs: null
-  megapixels: 150
+  megapixels: 120
   accumulate: 1
   schedule: cosine
 

@@ -16,6 +16,6 @@ fixed:
   epochs: null
   patience: null
   reshuffles: 1
-  megapixels: 120
+  megapixels: 100
   learning_rate: 1e-3
   schedule: cosine
