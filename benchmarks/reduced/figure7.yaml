@@ -1,5 +1,5 @@
 # Nguyen et al., figure 7, reduced. Its seed is not table 1's, so the cells that they share show the noise.
-# Cost: about 10 minutes on two cores.
+# Cost: about 25 minutes on one core.
 
 extends: characters.yaml
 

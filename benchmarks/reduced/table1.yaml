@@ -1,5 +1,5 @@
 # Nguyen et al., table 1, reduced. Every step sees 200 characters, whatever the tuple size.
-# Cost: about 12 minutes on two cores.
+# Cost: about 40 minutes on one core.
 
 extends: characters.yaml
 
