@@ -75,8 +75,16 @@ def speed(data: Path, folder: Path) -> None:
 
 
 def _scores(workspace: Path, manifest: Path, seed: int, queries: list[Path]) -> list[dict]:
-    model = trained(workspace, f"seed{seed}", manifest, seed)
-    return [widtune(workspace, "evaluate", model, "--data", source).result for source in queries]
+    """The identification figures of `evaluate`, without the time that its pairs take."""
+    from widtune.api.evaluating import labelled_pages
+    from widtune.api.session import opened
+    from widtune.evaluation.protocols import ask, closed_set, net_alone
+
+    name = trained(workspace, f"seed{seed}", manifest, seed)
+    with opened(workspace) as session:
+        model = session.load(session.registry.resolve(name))
+        outcomes = [ask(model, labelled_pages(session, model, source).queries) for source in queries]
+    return [{"test": closed_set(asked), "test_net_alone": net_alone(model, asked)} for asked in outcomes]
 
 
 def _report(name: str, results: list[dict], baseline: tuple[int, int, float]) -> None:

@@ -1,5 +1,5 @@
 # The IAM column of Nguyen et al., table 2, reduced.
-# Cost: about 5 minutes on two cores.
+# Cost: about 10 minutes on one core.
 
 extends: nguyen_table2
 data: iam
