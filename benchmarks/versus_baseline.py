@@ -51,18 +51,17 @@ def _iam_baseline(data: Path) -> tuple[Baseline, tuple[int, int, float]]:
 
 
 def speed(data: Path, folder: Path) -> None:
-    """From scans to a first promoted model, and then the CPU time of a page in a batch."""
+    """From the training scans to a first promoted model, and then the CPU time of a page in a batch."""
     from widtune import api
 
     manifest, workspace = data / "iam287" / "pages.csv", folder / f"first-{time.time_ns()}"
-    search = widtune(workspace, "search", "general", "--data", manifest, "--minutes", 0.01)
-    seconds = search.seconds + widtune(workspace, "promote", "pages").seconds
+    gallery = write_manifest(folder / "first.csv", read_manifest(manifest, "train"))
+    search = widtune(workspace, "search", "general", "--data", gallery, "--minutes", 0.01)
+    seconds = search.seconds + widtune(workspace, "promote", "first").seconds
+    top1 = _scores(workspace, "first", [manifest])[0]["test"]["top1"]
     method, (nearest, ridge, baseline_cpu) = _iam_baseline(data)
     print(f"Baseline: {nearest} errors in 287 pages, {ridge} with a ridge gallery")
-    print(
-        f"First model: {search.result['test']['top1']:.1%} in {seconds:.0f} s; baseline {method.fit_seconds:.0f} s",
-        end="",
-    )
+    print(f"First model: {top1:.1%} in {seconds:.0f} s; baseline {method.fit_seconds:.0f} s", end="")
     print(f"; ratio {method.fit_seconds / seconds:.2f}")
 
     model = trained(folder / "iam287", "seed0", manifest)
@@ -74,13 +73,12 @@ def speed(data: Path, folder: Path) -> None:
     print(f"CPU a page: {cpu:.3f} s; baseline {baseline_cpu:.3f} s; ratio {baseline_cpu / cpu:.1f}")
 
 
-def _scores(workspace: Path, manifest: Path, seed: int, queries: list[Path]) -> list[dict]:
+def _scores(workspace: Path, name: str, queries: list[Path]) -> list[dict]:
     """The identification figures of `evaluate`, without the time that its pairs take."""
     from widtune.api.evaluating import labelled_pages
     from widtune.api.session import opened
     from widtune.evaluation.protocols import ask, closed_set, net_alone
 
-    name = trained(workspace, f"seed{seed}", manifest, seed)
     with opened(workspace) as session:
         model = session.load(session.registry.resolve(name))
         outcomes = [ask(model, labelled_pages(session, model, source).queries) for source in queries]
@@ -103,7 +101,8 @@ def _report(name: str, results: list[dict], baseline: tuple[int, int, float]) ->
 def accuracy(data: Path, folder: Path) -> None:
     """The winning config, trained once a seed on iam287's training pages."""
     pages, short = data / "iam287" / "pages.csv", data / "iam287" / "short.csv"
-    results = [_scores(folder / "iam287", pages, seed, [pages, short]) for seed in SEEDS]
+    models = [trained(folder / "iam287", f"seed{seed}", pages, seed) for seed in SEEDS]
+    results = [_scores(folder / "iam287", model, [pages, short]) for model in models]
     method, on_pages = _iam_baseline(data)
     _report("Pages", [result[0] for result in results], on_pages)
     _report("Short", [result[1] for result in results], method.score(read_manifest(short, "test")))
@@ -116,5 +115,6 @@ def arabic(data: Path, folder: Path) -> None:
         for image, split in (("1.png", "train"), ("2.png", "test"))
     ]
     manifest = write_manifest(folder / "arabic.csv", rows)
-    results = [_scores(folder / "arabic", manifest, seed, [manifest])[0] for seed in SEEDS]
+    models = [trained(folder / "arabic", f"seed{seed}", manifest, seed) for seed in SEEDS]
+    results = [_scores(folder / "arabic", model, [manifest])[0] for model in models]
     _report("Arabic", results, Baseline(rows[::2]).score(rows[1::2]))
