@@ -138,6 +138,7 @@ def test_pairs_at_two_resolutions_are_matched_by_verify_and_by_evaluate(home, pa
 
     pairs = {writer: (page(writer), page(writer, 51, change=doubled)) for writer in range(60, 64)}
     assert all(api.verify(*pair)["likelihood_ratio"] > 1 for pair in pairs.values())
+    assert api.verify(pairs[60][1], pairs[63][1])["likelihood_ratio"] < 1
     rows = [f"{image},w{writer}" for writer, pair in pairs.items() for image in pair]
     (tmp_path / "m.csv").write_text("\n".join(["image,writer", *rows]))
     figures = api.evaluate("demo", data=tmp_path / "m.csv")["verification"]

@@ -101,6 +101,10 @@ class Calibration:
         """A stranger's best score, with this much writing."""
         return float(np.interp(ink, *self.strangers_best))
 
+    def usual_match(self, ink: float) -> float:
+        """A known hand's score, with this much writing."""
+        return float(np.interp(ink, *self.matches_best))
+
     def units(self, scores: np.ndarray, ink: float) -> float:
         """How far a query stands above strangers, in their spreads.
 
@@ -108,7 +112,7 @@ class Calibration:
         So the smaller the gallery, the nearer the best score must also come to that of a usual match.
         """
         share = np.interp(np.log(len(scores)), np.log([8, 24, 48, LARGE_GALLERY]), [0.9, 0.85, 0.75, 0.4])
-        shortfall = share * np.interp(ink, *self.matches_best) - scores.max()
+        shortfall = share * self.usual_match(ink) - scores.max()
         units = self.known.units(standing(scores, self.usual_best(ink)), ink)
         return float(min(units, 2 - 40 * shortfall))
 

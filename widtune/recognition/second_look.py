@@ -34,7 +34,7 @@ class SecondLook:
         the page at the size of the likeliest writer.
 
         That is another chance for a stranger, so it is kept only if it is far more alike than strangers are, and
-        would name a writer by a clear margin.
+        would name a writer by a clear margin: a wider one, if it is less alike than a writer's own pages are.
         """
         preparation, size = self.preparation, first.page.size
         letters = max(first.page.ink * (preparation.letter / size) ** 2, 1)
@@ -56,7 +56,8 @@ class SecondLook:
             return first
         second = self._at(scan, fitted, angle)
         alike = second.scores.max() > (0.6 + scarcity) * self.calibration.usual_best(second.page.ink)
-        merit, margin = self._merit(second, scarcity), scarcity + 1.5
+        faint = second.scores.max() < 0.9 * self.calibration.usual_match(second.page.ink)
+        merit, margin = self._merit(second, scarcity), scarcity + (1.5 if faint else -0.5)
         if alike and self._common(second) and merit > self._merit(first, scarcity) and merit - margin >= self.threshold:
             return replace(second, units=second.units - margin, descriptor=first.descriptor, usual=first.page)
         return first

@@ -17,6 +17,8 @@ OTHER_SIZE = 1.4
 """Two samples whose writing differs this much in size are also compared at one size."""
 DISCOUNT = 0.7
 """That is a second chance for two hands, and takes away their difference in size. Its likeness counts this much."""
+RARE_SIZE = 1.6
+"""Any two hands look alike this far above or below the collection's size. They are compared only at that size."""
 STRENGTHS = ((2, "no real"), (10, "weak"), (100, "moderate"), (math.inf, "moderately strong"))
 
 Pairs = tuple[np.ndarray, np.ndarray]
@@ -41,16 +43,17 @@ def compare_pairs(
         return (descriptors[: pairs[0].max() + 1] @ descriptors.T)[pairs], sides[pairs[0]], sides[pairs[1]]
 
     likeness, one, other = compared(pages, pairs)
-    sizes = np.log([entry.size for entry in pages.entries])
-    unlike = np.flatnonzero(np.abs(sizes[pairs[0]] - sizes[pairs[1]]) > math.log(OTHER_SIZE))
+    sizes = np.log([entry.size / identifier.preparation.letter for entry in pages.entries])[np.array(pairs)]
+    rare = np.maximum(sizes.min(axis=0), -sizes.max(axis=0)) > math.log(RARE_SIZE)
+    unlike = np.flatnonzero(rare | (np.ptp(sizes, axis=0) > math.log(OTHER_SIZE)))
     if not (identifier.preparation.follow_size and len(unlike)):
         return likeness, one, other
     rows, places = np.unique(np.concatenate([side[unlike] for side in pairs]), return_inverse=True)
     wanted = ((pages.entries[row], images(row)) for row in rows)
     resized = describe_all(describer, _OneSize(**vars(identifier.preparation)), wanted)
     again = compared(resized, (places[: len(unlike)], places[len(unlike) :]))
-    again = (DISCOUNT * again[0], *again[1:])
-    better = weighed(*again)[0] > weighed(likeness[unlike], one[unlike], other[unlike])[0]
+    again = (np.where(rare[unlike], 1, DISCOUNT) * again[0], *again[1:])
+    better = rare[unlike] | (weighed(*again)[0] > weighed(likeness[unlike], one[unlike], other[unlike])[0])
     likeness[unlike[better]], one[unlike[better]], other[unlike[better]] = (part[better] for part in again)
     return likeness, one, other
 
