@@ -38,6 +38,13 @@ def test_the_rate_of_naming_strangers_is_held_at_every_amount_of_ink(writers):
     assert min(calibration.units(scores, 100) for scores in known) > calibration.threshold(0.05)
 
 
+def test_a_small_gallery_asks_more_of_more_writing_than_it_was_calibrated_on():
+    rng = np.random.default_rng(0)
+    calibration = calibrate(gallery_of(rng.normal(size=(8, 256)), rng))
+    scores = np.array([calibration.usual_match(80), *[0] * 7])
+    assert calibration.units(scores, 80) > calibration.threshold(0.05) > calibration.units(scores, 800)
+
+
 def test_probabilities_match_how_often_they_come_true():
     rng = np.random.default_rng(0)
     hands = rng.normal(size=(1000, 96))

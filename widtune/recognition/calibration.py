@@ -112,7 +112,10 @@ class Calibration:
         So the smaller the gallery, the nearer the best score must also come to that of a usual match.
         """
         share = np.interp(np.log(len(scores)), np.log([8, 24, 48, LARGE_GALLERY]), [0.9, 0.85, 0.75, 0.4])
-        shortfall = share * self.usual_match(ink) - scores.max()
+        match, (inks, _) = self.usual_match(ink), self.matches_best
+        # With more writing than any match was measured on, all scores rise, the strangers' too.
+        rise = np.interp(len(scores), [48, LARGE_GALLERY], [0.5, 0]) * max(0, 1 - inks[-1] / ink)
+        shortfall = share * (match + rise * (1 - match)) - scores.max()
         units = self.known.units(standing(scores, self.usual_best(ink)), ink)
         return float(min(units, 2 - 40 * shortfall))
 
