@@ -114,7 +114,7 @@ class Calibration:
         share = np.interp(np.log(len(scores)), np.log([8, 24, 48, LARGE_GALLERY]), [0.9, 0.85, 0.75, 0.4])
         match, (inks, _) = self.usual_match(ink), self.matches_best
         # With more writing than any match was measured on, all scores rise, the strangers' too.
-        rise = np.interp(len(scores), [48, LARGE_GALLERY], [0.5, 0]) * max(0, 1 - inks[-1] / ink)
+        rise = np.interp(len(scores), [48, LARGE_GALLERY], [0.5, 0]) * (1 - inks[-1] / max(ink, inks[-1]))
         shortfall = share * (match + rise * (1 - match)) - scores.max()
         units = self.known.units(standing(scores, self.usual_best(ink)), ink)
         return float(min(units, 2 - 40 * shortfall))
