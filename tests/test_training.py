@@ -18,7 +18,7 @@ def trained_weights(trial, steps=3):
 
 def finished(trial, dataset):
     list(trial.run())
-    return Finisher(trial.kept_network(), trial.material, Corpus([dataset]), trial.cache).finish([])[0]
+    return Finisher.of(trial, Corpus([dataset])).finish([])[0]
 
 
 def test_each_of_the_four_settings_changes_what_is_trained_and_nothing_else_does(make_trial):

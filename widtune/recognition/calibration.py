@@ -123,7 +123,7 @@ class Calibration:
         """For each writer, at even prior odds of a known hand and a stranger's. The rest is the stranger's."""
         # The likeliest writer is right only for a known hand, and then only as often as it was in calibration.
         prior = np.log(self.accuracy / (2 - self.accuracy))
-        first = scipy.special.expit(self.known.slope * self.units(scores, ink) + self.known.offset + prior)
+        first = scipy.special.expit(self.known.log_ratio(self.units(scores, ink), ink) + prior)
         shares = np.exp(self.sharpness * (scores - scores.max()) / self.known.spread(ink))
         return min(first, (1 - 1 / (self.writers + 2)) / shares.sum()) * shares
 
@@ -134,7 +134,8 @@ class Calibration:
 
     def log_ratio(self, likeness: Any, first: Side, second: Side, *, bounded: bool = True) -> Any:
         """The natural log of the likelihood ratio of one hand against two."""
-        ratio = self.pairs.log_ratio(*weighed(likeness, first, second))
+        score, ink = weighed(likeness, first, second)
+        ratio = self.pairs.log_ratio(self.pairs.units(score, ink), ink)
         return np.clip(ratio, *np.log(self.ratio_bounds)) if bounded else ratio
 
 
@@ -210,7 +211,7 @@ def _pair_evidence(gallery: Gallery, partners: dict[int, int]) -> Evidence:
     different = weighed((one @ other.T)[first, second], one_side[first], other_side[second])
     (one, one_side), (other, other_side) = described(list(partners)), described(list(partners.values()))
     return Evidence.fit(
-        *different, unseen[ones][first], *weighed(np.einsum("ij,ij->i", one, other), one_side, other_side)
+        *different, unseen[ones][first], *weighed(np.einsum("ij,ij->i", one, other), one_side, other_side), grows=True
     )
 
 

@@ -11,9 +11,9 @@ from widtune.models import Network
 from widtune.recognition.encoding import Codebook, Metric, unit
 from widtune.recognition.features import FeatureReader, Features
 from widtune.recognition.gallery import Entry
-from widtune.recognition.oddities import odd_passage
 from widtune.recognition.pages import Page
 from widtune.recognition.threads import in_threads
+from widtune.recognition.variations import odd_passage, variations
 
 PASSAGE_INK = 16.0
 """The writing in a passage that the metric is fitted on: two or three words."""
@@ -21,6 +21,7 @@ MOST_PASSAGES = 6000
 CODEBOOK_PAGES = 64
 CODEBOOK_FEATURES = 40_000
 ODD_PASSAGES = 160
+VARIED_PAGES = 250
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,18 @@ class Describer:
 
     @classmethod
     def fit(
-        cls, blocks: Sequence[Block], network: Network | None, pages: Sequence[Page], entries: Sequence[Entry]
+        cls,
+        blocks: Sequence[Block],
+        network: Network | None,
+        pages: Sequence[Page],
+        entries: Sequence[Entry],
+        *,
+        thorough: bool,
     ) -> tuple["Describer", list[np.ndarray]]:
-        """Fit each block's codebook and metric. Also returns each block's vectors of these pages."""
+        """Fit each block's codebook and metric. Also returns each block's vectors of these pages.
+
+        A `thorough` fit also reads variations of the pages, and takes about four times as long.
+        """
         read = FeatureReader(blocks, network)
         rng = np.random.default_rng(0)
         order = rng.permutation(len(pages))
@@ -94,19 +104,29 @@ class Describer:
                 for found, codebook in zip(seen.pop(place, []) or read(pages[place]), codebooks, strict=True)
             ]
 
-        def odd(number: int) -> list[np.ndarray]:
-            features = read(odd_passage(pages[order[number % len(pages)]], number))
-            return [_pool(found, book, network, [slice(None)]) for found, book in zip(features, codebooks, strict=True)]
+        def whole(page: Page) -> list[np.ndarray]:
+            return [
+                _pool(found, book, network, [slice(None)]) for found, book in zip(read(page), codebooks, strict=True)
+            ]
 
-        encoders, vectors, writers = [], [], [entry.writer for entry in entries]
-        by_block = zip(*in_threads(pooled, range(len(pages))), strict=True)
-        oddities = zip(*in_threads(odd, range(min(ODD_PASSAGES, 3 * len(pages)))), strict=True)
-        for block, codebook, by_page, made in zip(blocks, codebooks, by_block, oddities, strict=True):
-            labels = np.repeat(np.unique(writers, return_inverse=True)[1], [len(rows) - 1 for rows in by_page])
-            parts = np.concatenate([rows[1:] for rows in by_page])
-            metric = Metric.fit(parts, labels, np.concatenate(made), centre=codebook is None)
+        def odd(number: int) -> list[np.ndarray]:
+            return whole(odd_passage(pages[order[number]], number))
+
+        def changes(place: int) -> list[np.ndarray]:
+            by_block = map(np.concatenate, zip(*map(whole, variations(pages[place], place)), strict=True))
+            return [rows - rows.mean(axis=0) for rows in by_block]
+
+        by_page = list(in_threads(pooled, range(len(pages))))
+        oddities = list(in_threads(odd, range(min(ODD_PASSAGES, len(pages)))))
+        changed = list(in_threads(changes, order[: VARIED_PAGES * thorough]))
+        encoders, vectors, writers = [], [], np.unique([entry.writer for entry in entries], return_inverse=True)[1]
+        for number, (block, codebook) in enumerate(zip(blocks, codebooks, strict=True)):
+            parts = np.concatenate([rows[number][1:] for rows in by_page])
+            labels = np.repeat(writers, [len(rows[number]) - 1 for rows in by_page])
+            made = (np.concatenate([parts[:0], *(rows[number] for rows in kind)]) for kind in (oddities, changed))
+            metric = Metric.fit(parts, labels, *made, centre=codebook is None)
             encoders.append(Encoder(block, codebook, metric))
-            vectors.append(metric(np.stack([rows[0] for rows in by_page])))
+            vectors.append(metric(np.stack([rows[number][0] for rows in by_page])))
         return cls(encoders, network, read), vectors
 
     def describe(self, page: Page) -> np.ndarray:

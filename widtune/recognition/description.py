@@ -13,7 +13,7 @@ from widtune.recognition.calibration import Calibration
 from widtune.recognition.gallery import Entry
 from widtune.recognition.pages import Preparation
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """Raised whenever stored weights, encoders or descriptors would be read, or computed, differently."""
 FILE = "model.json"
 

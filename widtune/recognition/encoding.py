@@ -1,6 +1,6 @@
 """Many local features to one vector, and the metric in which such vectors are compared."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -8,7 +8,10 @@ DIMENSIONS = 48
 CENTRES = 64
 SHARPNESS = 20.0
 """How strongly a feature prefers its nearest centre. A little sharing steadies the vectors of a few words."""
+EVENNESS = 0.5
 NUISANCES = 400
+CHANGES = 300
+"""So many more nuisances, where the metric is also shown how pages change."""
 STYLES = 100
 ODDITIES = 16
 
@@ -25,6 +28,8 @@ class Codebook:
     projection: np.ndarray
     centres: np.ndarray
     usual: np.ndarray
+    evenness: np.ndarray = field(default_factory=lambda: np.array(0, np.float32))
+    """From 0, as in format 1, to 1, where all centres count alike. It keeps one striking habit from deciding."""
 
     @classmethod
     def fit(cls, features: np.ndarray) -> "Codebook":
@@ -39,7 +44,8 @@ class Codebook:
         count = min(CENTRES, len(points))
         centres = KMeans(count, init="random", n_init=1, max_iter=15, random_state=0).fit(points).cluster_centers_
         _, shares = cls(mean, projection, centres, centres).assign(features)
-        return cls(mean, projection, centres, shares.T @ points / (shares.sum(axis=0)[:, None] + 1e-6))
+        usual = shares.T @ points / (shares.sum(axis=0)[:, None] + 1e-6)
+        return cls(mean, projection, centres, usual, np.array(EVENNESS, np.float32))
 
     def assign(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each feature as a point, and the share of it that each centre takes."""
@@ -52,24 +58,30 @@ class Codebook:
         return points, shares
 
     def pool(self, points: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        counts = shares.sum(axis=0)[:, None]
-        return unit(((shares.T @ points - counts * self.usual) / np.sqrt(counts + 1)).ravel())
+        residuals, weights = self._weighed(points, shares)
+        return unit((residuals * weights).ravel())
 
     def credit(self, features: np.ndarray, direction: np.ndarray) -> np.ndarray:
         """What each feature adds to the product of the pooled vector with `direction`, up to one factor."""
         points, shares = self.assign(features)
-        pulls = direction.reshape(self.usual.shape) / np.sqrt(shares.sum(axis=0)[:, None] + 1)
+        pulls = direction.reshape(self.usual.shape) * self._weighed(points, shares)[1]
         return (shares * (points @ pulls.T - (self.usual * pulls).sum(axis=1))).sum(axis=1)
+
+    def _weighed(self, points: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        counts = shares.sum(axis=0)[:, None]
+        residuals, weights = shares.T @ points - counts * self.usual, 1 / np.sqrt(counts + 1)
+        return residuals, weights / (weights * np.linalg.norm(residuals, axis=1, keepdims=True) + 1e-6) ** self.evenness
 
 
 @dataclass(frozen=True)
 class Metric:
     """Shrinks the directions that say least about who wrote a passage.
 
-    First those in which passages by one writer differ, which is mostly what they say: within-class covariance
-    normalisation. Then those along which many writers differ alike, such as slant and pen, or two people
-    would match for sharing just those. A pen or size that few of these writers have would escape that, so its
-    directions are found from `odd` passages, made for the purpose, and removed.
+    First those in which one writer's samples differ: within-class covariance normalisation. Passages of a page
+    differ mostly in what they say, so `changes` adds how a page's vector moves with another pen, size or slant.
+    Then those along which many writers differ alike, or two people would match for sharing just those. A pen or
+    size that few of these writers have would escape that, so its directions are found from `odd` passages, made
+    for the purpose, and removed.
 
     None of it depends on who is in the gallery, so writers come and go freely.
     """
@@ -81,11 +93,16 @@ class Metric:
     style_gains: np.ndarray
 
     @classmethod
-    def fit(cls, passages: np.ndarray, writers: np.ndarray, odd: np.ndarray, *, centre: bool) -> "Metric":
+    def fit(
+        cls, passages: np.ndarray, writers: np.ndarray, odd: np.ndarray, changes: np.ndarray, *, centre: bool
+    ) -> "Metric":
         mean = passages.mean(axis=0) * centre
         names, labels = np.unique(writers, return_inverse=True)
         hands = np.stack([passages[labels == label].mean(axis=0) for label in range(len(names))])
-        nuisances = _strongest(passages - hands[labels], min(NUISANCES, (len(passages) - len(hands)) // 3))
+        within = passages - hands[labels]
+        changes = changes * (np.linalg.norm(within) / (np.linalg.norm(changes) + 1e-12))
+        count = min(NUISANCES, (len(passages) - len(hands)) // 3) + min(CHANGES, len(changes) // 2)
+        nuisances = _strongest(np.concatenate([within, changes]), count)
         # Fitted on a few writers, many styles would only push those apart, and calibration would underrate strangers.
         count = min(STYLES, max(len(hands) // 4, (len(hands) - 20) * 2 // 3))
         hands = unit(_shrink(hands - mean, *nuisances))

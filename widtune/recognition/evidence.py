@@ -1,10 +1,12 @@
 """A score as evidence of a match, given how non-matches score with the same amount of ink."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import scipy
+
+LEAST_MATCHES = 20
 
 
 @dataclass(frozen=True)
@@ -19,10 +21,21 @@ class Evidence:
     """How much higher the non-matches of writers unseen in training lie."""
     slope: float
     offset: float
+    growth: float = 0.0
+    """Matches stand further above non-matches the more ink there is, as this power of it. So a lead that is good
+    evidence from a few words is poor evidence from a page."""
+    match_span: tuple[float, float] = (0.0, 0.0)
 
     @classmethod
     def fit(
-        cls, other: np.ndarray, other_ink: np.ndarray, unseen: np.ndarray, own: np.ndarray, own_ink: np.ndarray
+        cls,
+        other: np.ndarray,
+        other_ink: np.ndarray,
+        unseen: np.ndarray,
+        own: np.ndarray,
+        own_ink: np.ndarray,
+        *,
+        grows: bool = False,
     ) -> "Evidence":
         """`other` are the scores of non-matches, some by `unseen` writers, and `own` those of matches."""
         x = np.log(other_ink)
@@ -35,8 +48,14 @@ class Evidence:
         units = plain.units(other, other_ink)
         mixed = unseen.any() and not unseen.all()
         shift = max(0.0, float(units[unseen].mean() - units[~unseen].mean())) if mixed else 0.0
-        slope, offset = _logistic(plain.units(own, own_ink), units + shift * ~unseen)
-        return cls(plain.span, plain.mean, plain.log_spread, shift, slope, offset)
+        matches, x = plain.units(own, own_ink), np.log(own_ink)
+        if grows and len(x) >= LEAST_MATCHES and np.ptp(x) > 1:
+            growth = np.polyfit(x, np.log(matches.clip(1)), 1)[0].clip(0, 0.5)
+            plain = replace(plain, growth=float(growth), match_span=tuple(np.quantile(x, [0.05, 0.95]).tolist()))
+        slope, offset = _logistic(
+            plain.log_ratio(matches, own_ink), plain.log_ratio(units + shift * ~unseen, other_ink)
+        )
+        return replace(plain, shift=shift, slope=slope, offset=offset)
 
     def spread(self, ink: Any) -> Any:
         return np.exp(np.polyval(self.log_spread, np.clip(np.log(ink), *self.span)))
@@ -44,8 +63,8 @@ class Evidence:
     def units(self, scores: Any, ink: Any) -> Any:
         return (scores - np.polyval(self.mean, np.clip(np.log(ink), *self.span))) / self.spread(ink)
 
-    def log_ratio(self, scores: Any, ink: Any) -> Any:
-        return self.slope * self.units(scores, ink) + self.offset
+    def log_ratio(self, units: Any, ink: Any) -> Any:
+        return self.slope * units / np.exp(self.growth * np.clip(np.log(ink), *self.match_span)) + self.offset
 
 
 def _logistic(matches: np.ndarray, others: np.ndarray) -> tuple[float, float]:

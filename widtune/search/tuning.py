@@ -16,7 +16,7 @@ from widtune.search.cluster import Resources
 from widtune.search.job import Job
 from widtune.search.journal import Journal, Outcome, TrialRecord
 from widtune.search.proposer import Proposer
-from widtune.search.worker import STAGES, asha_metrics, explain_failure, run_trial
+from widtune.search.worker import REDUCTION, STAGES, asha_metrics, explain_failure, run_trial
 
 RESTARTS = 2
 """How often a trial whose process or node died goes on from its checkpoint."""
@@ -105,7 +105,9 @@ class Conductor:
         """With the scores of the trials that ended before a resume, so that it prunes as it would have."""
         if not self.journal.space.prunes:
             return None
-        scheduler = ASHAScheduler("stage", "objective", "max", max_t=STAGES + 1, grace_period=1, reduction_factor=3)
+        scheduler = ASHAScheduler(
+            "stage", "objective", "max", max_t=STAGES + 1, grace_period=1, reduction_factor=REDUCTION
+        )
         for trial in self.journal.trials:
             if trial.ended:
                 past: Any = _Past(f"past-{trial.number}")

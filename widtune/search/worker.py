@@ -1,5 +1,6 @@
 """What runs in Ray's workers. Keras is loaded only after `Job.enter` has set the number of threads."""
 
+import gc
 import json
 import math
 import resource
@@ -7,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,8 +24,9 @@ from widtune.training.material import load_material
 if TYPE_CHECKING:
     from widtune.training.trial import Trial
 
-STAGES = 9
-"""ASHA compares trials at stages 1 and 3: after a ninth and a third of their budget."""
+REDUCTION = 4
+STAGES = REDUCTION**2
+"""ASHA compares trials after a sixteenth and a quarter of their budget. Each time, about a quarter go on."""
 
 
 def asha_metrics(report: dict[str, Any]) -> dict[str, float]:
@@ -32,6 +34,14 @@ def asha_metrics(report: dict[str, Any]) -> dict[str, float]:
     return (
         {} if report["last"] else {"objective": report["kept"]["smooth"], "stage": STAGES * report["progress"] + 1e-6}
     )
+
+
+@cache
+def _keras() -> Any:
+    import keras
+
+    gc.freeze()  # Or clearing up between two trials would go through all of TensorFlow's objects.
+    return keras
 
 
 def _open_trial(job: Job, corpus: Corpus, config: Config, number: int | None = None) -> "Trial":
@@ -48,16 +58,14 @@ def run_trial(choice: dict[str, Any], job: Job, threads: float) -> None:
     number, config = choice["number"], Config.model_validate_json(choice["config"])
     try:
         corpus = job.enter(threads)
-        import keras
-
+        _keras().backend.clear_session()
         from widtune.training.finishing import Finisher
 
-        keras.backend.clear_session()
         trial = _open_trial(job, corpus, config, number)
         for report in trial.run(partial(job.storage.write, job.checkpoint(number)), job.deadline):
             message: dict[str, Any] = {"report": report}
             if report["last"] and job.space.grid:
-                finisher = Finisher(trial.kept_network(), trial.material, corpus, job.cache)
+                finisher = Finisher.of(trial, corpus)
                 counts = job.space.sweep.get("query_patches", [config.query_patches])
                 message["rows"] = finisher.table_rows(counts, job.space.repeats)
             tune.report({**asha_metrics(report), "message": json.dumps(message)})
@@ -86,7 +94,7 @@ def finish(
     trial = _open_trial(job, corpus, config, number)
     if not trial.reports:
         raise WidtuneError(f"The checkpoint of trial {number} is gone from {job.storage.uri}.")
-    finisher = Finisher(trial.kept_network(), trial.material, corpus, job.cache)
+    finisher = Finisher.of(trial, corpus)
     identifier, outcomes = finisher.finish(enrolled)
     with tempfile.TemporaryDirectory() as scratch:
         save_identifier(identifier, Path(scratch, "model"))

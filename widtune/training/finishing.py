@@ -18,6 +18,7 @@ from widtune.recognition.gallery import Entry, Gallery
 from widtune.recognition.identifier import Identifier
 from widtune.recognition.pages import Page
 from widtune.training.material import Material
+from widtune.training.trial import Trial
 from widtune.training.validation import all_blocks, fit_blocks, score_blocks
 
 SHORT_PROBES = 800
@@ -30,6 +31,13 @@ class Finisher:
     material: Material
     corpus: Corpus
     cache: Path
+    thorough: bool
+    """Otherwise the blocks are those that the trial was last scored with, which are ready."""
+
+    @classmethod
+    def of(cls, trial: Trial, corpus: Corpus) -> "Finisher":
+        """If time ran out before the trial's end, the user is waiting."""
+        return cls(trial.kept_network(), trial.material, corpus, trial.cache, thorough=trial.reports[-1]["complete"])
 
     def samples(self, split: Split) -> Iterator[Sample]:
         writers = set(self.material.writers)
@@ -44,7 +52,10 @@ class Finisher:
         )
         if self.network.config.decision != "gallery":
             return replace(bare, classes=material.writers)
-        fitted = all_blocks(self.network, material, self.cache, keep=True)
+        if self.thorough:
+            fitted = fit_blocks(self.network.config.blocks, self.network, material, thorough=True)
+        else:
+            fitted = all_blocks(self.network, material, self.cache, keep=True)
         blocks = [part.encoder.block for part in fitted]
         describer = Describer([part.encoder for part in fitted], self.network)
         entries = [

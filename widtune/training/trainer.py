@@ -3,9 +3,12 @@
 import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
 
 import keras
 import numpy as np
+from keras import ops
 
 from widtune.config import Config
 from widtune.data_prep.errors import WidtuneError
@@ -73,14 +76,23 @@ class Trainer:
         return [*weights, *seeds, *self.model.optimizer.variables]
 
 
+@dataclass(frozen=True)
+class _Cosine(keras.optimizers.schedules.LearningRateSchedule):
+    """Keras's `CosineDecay` with a warm-up, but no branch: traced for every weight, that costs a second a trial."""
+
+    peak: float
+    updates: int
+    """Keras counts a schedule in updates, whatever the number of parts that each is accumulated from."""
+
+    def __call__(self, step: Any) -> Any:
+        step, warm = ops.cast(step, "float32"), max(1, math.ceil(WARM_UP * self.updates))
+        angle = ops.maximum(step - warm, 0) * (math.pi / max(1, self.updates - warm))
+        return ops.minimum(step / warm, 0.5 + 0.5 * ops.cos(angle)) * self.peak
+
+
 def _optimizer(config: Config, steps: int) -> keras.Optimizer:
-    rate = config.learning_rate
-    if config.schedule == "cosine":
-        # Keras counts a schedule in updates, whatever the number of parts that each is accumulated from.
-        warm = math.ceil(WARM_UP * steps)
-        rate = keras.optimizers.schedules.CosineDecay(0.0, max(1, steps - warm), warmup_target=rate, warmup_steps=warm)
     shared = {
-        "learning_rate": rate,
+        "learning_rate": _Cosine(config.learning_rate, steps) if config.schedule == "cosine" else config.learning_rate,
         "global_clipnorm": config.clip_norm,
         "gradient_accumulation_steps": config.accumulate if config.accumulate > 1 else None,
     }

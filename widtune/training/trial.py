@@ -17,7 +17,7 @@ from widtune.training.sampler import Sampler
 from widtune.training.trainer import Trainer
 from widtune.training.validation import validate
 
-RUNGS = (1 / 9, 1 / 3, 1)
+RUNGS = (1 / 16, 1 / 4, 1)
 """The shares of a budget in pixels at which a trial is scored."""
 CURVE_POINTS = 10
 SAVE_SECONDS = 120

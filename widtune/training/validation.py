@@ -27,11 +27,13 @@ class FittedBlock:
     queries: np.ndarray
 
 
-def fit_blocks(blocks: Sequence[Block], network: Network | None, material: Material) -> list[FittedBlock]:
+def fit_blocks(
+    blocks: Sequence[Block], network: Network | None, material: Material, *, thorough: bool = False
+) -> list[FittedBlock]:
     if not blocks:
         return []
     entries, pages = zip(*material.fitted, strict=True)
-    describer, fitted = Describer.fit(blocks, network, pages, entries)
+    describer, fitted = Describer.fit(blocks, network, pages, entries, thorough=thorough)
     strange = np.array([entry.writer in material.strangers for entry, _ in material.train])
     strangers = describer.block_vectors([page for entry, page in material.train if entry.writer in material.strangers])
     queries = describer.block_vectors([page for _, page in material.queries])
