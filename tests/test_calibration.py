@@ -58,6 +58,12 @@ def test_probabilities_match_how_often_they_come_true():
         assert right[band].mean() == pytest.approx(claimed[band].mean(), abs=0.15)
 
 
+def test_a_lead_that_speaks_for_one_hand_in_a_few_words_speaks_against_it_in_a_page():
+    rng = np.random.default_rng(0)
+    pairs = calibrate(gallery_of(rng.normal(size=(100, 256)), rng)).pairs
+    assert pairs.log_ratio(3.0, ink=6) > 0 > pairs.log_ratio(3.0, ink=150)
+
+
 def test_likelihood_ratios_are_bounded_by_the_writers_seen_and_few_writers_are_not_enough():
     rng = np.random.default_rng(0)
     calibration = calibrate(gallery_of(rng.normal(size=(10, 256)), rng))

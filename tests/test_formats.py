@@ -15,7 +15,7 @@ from widtune.api.session import Session
 from widtune.data_prep import records
 from widtune.data_prep.records import Dataset, decode_page, page_digest
 from widtune.recognition import description
-from widtune.recognition.storage import load_identifier
+from widtune.recognition.storage import load_identifier, save_identifier
 
 SAMPLES = ROOT / "tests" / "formats"
 
@@ -33,6 +33,13 @@ def test_every_format_of_model_gives_the_scores_that_it_gave(version):
     scores = [model.judge([decode_page(png)]).scores for _, png in Dataset.open(SAMPLES / "data-1").read("test")]
     # Wide enough for another machine's choice of precision.
     np.testing.assert_allclose(scores, json.loads((SAMPLES / f"model-{version}-scores.json").read_text()), atol=0.01)
+
+
+def test_a_model_in_format_1_gives_the_same_scores_once_saved_again(tmp_path):
+    older = load_identifier(SAMPLES / "model-1")
+    save_identifier(older, tmp_path)
+    page = [decode_page(next(Dataset.open(SAMPLES / "data-1").read("test"))[1])]
+    np.testing.assert_array_equal(load_identifier(tmp_path).judge(page).scores, older.judge(page).scores)
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 
@@ -51,6 +53,15 @@ def test_augmentation_changes_the_pen_and_size_of_the_same_patches(make_trial):
 def test_budgets_are_counted_in_pixels(make_trial):
     small, large = (make_trial(megapixels=10, patch_size=side).trainer for side in (32, 64))
     assert small.steps == pytest.approx(4 * large.steps, abs=4)
+
+
+def test_the_learning_rate_warms_up_and_then_falls_as_a_cosine(make_trial):
+    trainer = make_trial(megapixels=10, learning_rate=0.01).trainer
+    warm, rates = math.ceil(0.03 * trainer.steps), []
+    for step in (0, warm // 2, warm, (warm + trainer.steps) // 2, trainer.steps):
+        trainer.model.optimizer.iterations.assign(step)
+        rates.append(float(trainer.model.optimizer.learning_rate))
+    assert rates == pytest.approx([0, 0.005, 0.01, 0.005, 0], abs=4e-4)
 
 
 def test_training_beats_the_untrained_classifier(make_trial):

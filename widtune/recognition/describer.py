@@ -10,18 +10,8 @@ from widtune.config import Block
 from widtune.models import Network
 from widtune.recognition.encoding import Codebook, Metric, unit
 from widtune.recognition.features import FeatureReader, Features
-from widtune.recognition.gallery import Entry
 from widtune.recognition.pages import Page
 from widtune.recognition.threads import in_threads
-from widtune.recognition.variations import odd_passage, variations
-
-PASSAGE_INK = 16.0
-"""The writing in a passage that the metric is fitted on: two or three words."""
-MOST_PASSAGES = 6000
-CODEBOOK_PAGES = 64
-CODEBOOK_FEATURES = 40_000
-ODD_PASSAGES = 160
-VARIED_PAGES = 250
 
 
 @dataclass(frozen=True)
@@ -70,65 +60,6 @@ class Describer:
     def length(self) -> int:
         return self.columns[-1].stop
 
-    @classmethod
-    def fit(
-        cls,
-        blocks: Sequence[Block],
-        network: Network | None,
-        pages: Sequence[Page],
-        entries: Sequence[Entry],
-        *,
-        thorough: bool,
-    ) -> tuple["Describer", list[np.ndarray]]:
-        """Fit each block's codebook and metric. Also returns each block's vectors of these pages.
-
-        A `thorough` fit also reads variations of the pages, and takes about four times as long.
-        """
-        read = FeatureReader(blocks, network)
-        rng = np.random.default_rng(0)
-        order = rng.permutation(len(pages))
-        seen = dict(zip(order, in_threads(read, [pages[place] for place in order[:CODEBOOK_PAGES]]), strict=False))
-        share = CODEBOOK_FEATURES // len(seen)
-        codebooks = [
-            Codebook.fit(np.concatenate([rng.permutation(page[number].values)[:share] for page in seen.values()]))
-            if block.encoding == "vlad"
-            else None
-            for number, block in enumerate(blocks)
-        ]
-        counts = np.clip([round(entry.ink / PASSAGE_INK) for entry in entries], 2, 40)
-        counts[order[np.cumsum(counts[order]) > MOST_PASSAGES]] = 0
-
-        def pooled(place: int) -> list[np.ndarray]:
-            return [
-                _pool(found, codebook, network, [slice(None), *passages(found, pages[place].letter, counts[place])])
-                for found, codebook in zip(seen.pop(place, []) or read(pages[place]), codebooks, strict=True)
-            ]
-
-        def whole(page: Page) -> list[np.ndarray]:
-            return [
-                _pool(found, book, network, [slice(None)]) for found, book in zip(read(page), codebooks, strict=True)
-            ]
-
-        def odd(number: int) -> list[np.ndarray]:
-            return whole(odd_passage(pages[order[number]], number))
-
-        def changes(place: int) -> list[np.ndarray]:
-            by_block = map(np.concatenate, zip(*map(whole, variations(pages[place], place)), strict=True))
-            return [rows - rows.mean(axis=0) for rows in by_block]
-
-        by_page = list(in_threads(pooled, range(len(pages))))
-        oddities = list(in_threads(odd, range(min(ODD_PASSAGES, len(pages)))))
-        changed = list(in_threads(changes, order[: VARIED_PAGES * thorough]))
-        encoders, vectors, writers = [], [], np.unique([entry.writer for entry in entries], return_inverse=True)[1]
-        for number, (block, codebook) in enumerate(zip(blocks, codebooks, strict=True)):
-            parts = np.concatenate([rows[number][1:] for rows in by_page])
-            labels = np.repeat(writers, [len(rows[number]) - 1 for rows in by_page])
-            made = (np.concatenate([parts[:0], *(rows[number] for rows in kind)]) for kind in (oddities, changed))
-            metric = Metric.fit(parts, labels, *made, centre=codebook is None)
-            encoders.append(Encoder(block, codebook, metric))
-            vectors.append(metric(np.stack([rows[number][0] for rows in by_page])))
-        return cls(encoders, network, read), vectors
-
     def describe(self, page: Page) -> np.ndarray:
         vectors = [encoder.metric(pooled) for encoder, pooled in zip(self.encoders, self._pooled(page), strict=True)]
         return join([encoder.block for encoder in self.encoders], vectors)
@@ -145,7 +76,7 @@ class Describer:
 
     def _pooled(self, page: Page) -> list[np.ndarray]:
         return [
-            _pool(found, encoder.codebook, self.network, [slice(None)])[0]
+            pool(found, encoder.codebook, self.network, [slice(None)])[0]
             for encoder, found in zip(self.encoders, self.read(page), strict=True)
         ]
 
@@ -157,16 +88,7 @@ def join(blocks: Sequence[Block], vectors: Sequence[np.ndarray]) -> np.ndarray:
     return np.concatenate(weighted, axis=-1, dtype=np.float32)
 
 
-def passages(features: Features, letter: float, count: int) -> list[np.ndarray]:
-    """The features in reading order, in `count` equal runs."""
-    if count == 0:
-        return []
-    rows, columns = features.places.T
-    runs = np.array_split(np.lexsort((columns, rows // (5 * letter))), count)
-    return [run for run in runs if len(run)]
-
-
-def _pool(
+def pool(
     features: Features, codebook: Codebook | None, network: Network | None, groups: Sequence[np.ndarray | slice]
 ) -> np.ndarray:
     if codebook:

@@ -12,7 +12,8 @@ from filelock import Timeout
 from widtune.config import Block
 from widtune.evaluation.metrics import accuracy, ranks, smooth_score
 from widtune.models import Network
-from widtune.recognition.describer import Describer, Encoder, join
+from widtune.recognition.describer import Encoder, join
+from widtune.recognition.fitting import fit_describer
 from widtune.recognition.gallery import Gallery
 from widtune.recognition.voting import Voter
 from widtune.training.cache import cached
@@ -33,7 +34,7 @@ def fit_blocks(
     if not blocks:
         return []
     entries, pages = zip(*material.fitted, strict=True)
-    describer, fitted = Describer.fit(blocks, network, pages, entries, thorough=thorough)
+    describer, fitted = fit_describer(blocks, network, pages, entries, thorough=thorough)
     strange = np.array([entry.writer in material.strangers for entry, _ in material.train])
     strangers = describer.block_vectors([page for entry, page in material.train if entry.writer in material.strangers])
     queries = describer.block_vectors([page for _, page in material.queries])
