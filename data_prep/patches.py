@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
@@ -60,17 +61,40 @@ def draw_tuples(
     return order // tuples, members.reshape(-1, tuple_size)[order]
 
 
-def other_size(shape: Shape, rng: np.random.Generator) -> Shape:
-    """The window to cut, so that once `resized` to `shape` its writing is a little larger, smaller or wider."""
-    zoom, stretch = np.exp(rng.uniform(-1, 1, 2) * (0.2, 0.06))
-    return round(shape[0] * zoom * stretch), round(shape[1] * zoom / stretch)
+@dataclass(frozen=True)
+class Distortion:
+    """Another size, width, slant and nib for some patches of one `shape`."""
 
+    shape: Shape
+    window: Shape
+    """What to cut about each patch's centre."""
+    slant: float
+    margin: int
+    """On either side of a patch, for the slant to draw on."""
+    widening: int
 
-def resized(patches: np.ndarray, shape: Shape) -> np.ndarray:
-    """All in one call, as a column of patches. Each may colour the outer row of the next."""
-    column = Image.fromarray(patches.reshape(-1, patches.shape[-1]))
-    size = (shape[1], math.prod(patches.shape[:-2]) * shape[0])
-    return np.asarray(column.resize(size, Image.Resampling.BICUBIC)).reshape(*patches.shape[:-2], *shape)
+    @classmethod
+    def draw(cls, shape: Shape, rng: np.random.Generator) -> "Distortion":
+        zoom, stretch, slant = rng.triangular(-1, 0, 1, 3) * (0.5, 0.16, 0.45)
+        margin = math.ceil(abs(slant) * shape[0] / 2)
+        window = round(shape[0] * math.exp(zoom + stretch)), round((shape[1] + 2 * margin) * math.exp(zoom - stretch))
+        return cls(shape, window, slant, margin, rng.choice(3, p=(0.75, 0.18, 0.07)))
+
+    def __call__(self, windows: np.ndarray) -> np.ndarray:
+        """All in one call, side by side."""
+        (height, width), count = self.shape, math.prod(windows.shape[:-2])
+        pitch, row = width + 2 * self.margin, np.moveaxis(windows, -2, 0).reshape(self.window[0], -1)
+        across, down = self.window[1] / pitch, self.window[0] / height
+        affine = (across, across * self.slant, -across * self.slant * height / 2, 0, down, 0)
+        image = Image.fromarray(row).transform(
+            (count * pitch, height), Image.Transform.AFFINE, affine, Image.Resampling.BILINEAR
+        )
+        row = np.array(image)
+        for _ in range(self.widening):
+            row[1:] = np.maximum(row[1:], row[:-1])
+            row[:, 1:] = np.maximum(row[:, 1:], row[:, :-1])
+        patches = row.reshape(height, *windows.shape[:-2], pitch)[..., self.margin : self.margin + width]
+        return np.moveaxis(patches, 0, -2)
 
 
 def change_pens(tuples: np.ndarray, rng: np.random.Generator) -> None:

@@ -41,13 +41,13 @@ def test_tuples_are_dealt_anew_each_pass_from_the_same_patches(make_trial):
     assert frozenset().union(*tuples(0)) == frozenset().union(*tuples(1))
 
 
-def test_augmentation_changes_the_pen_and_size_of_the_same_patches(make_trial):
+def test_augmentation_changes_the_pen_size_and_slant_of_the_same_patches(make_trial):
     plain, labels = make_trial(augment=False, batch_size=24).trainer.sampler.batch(1)
     varied, same_labels = make_trial(batch_size=24).trainer.sampler.batch(1)
     np.testing.assert_array_equal(labels, same_labels)
     ink = varied.mean(axis=(1, 2, 3)) / plain.mean(axis=(1, 2, 3))
     assert ink.min() < 0.85 < 1.15 < ink.max()
-    assert 0.5 < np.corrcoef(plain.ravel(), varied.ravel())[0, 1] < 0.95
+    assert 0.35 < np.corrcoef(plain.ravel(), varied.ravel())[0, 1] < 0.95
 
 
 def test_budgets_are_counted_in_pixels(make_trial):

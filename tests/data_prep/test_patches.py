@@ -1,9 +1,10 @@
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.ndimage import uniform_filter
 
-from widtune.data_prep.patches import cut, draw_tuples, ink_corners
+from widtune.data_prep.patches import Distortion, cut, draw_tuples, ink_corners
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
 
@@ -37,3 +38,12 @@ def test_writers_get_equal_tuples_and_no_patch_repeats_before_all_are_used(sizes
         uses = np.bincount(own.ravel(), minlength=size)
         assert len(uses) == size
         assert uses.max() - uses.min() <= 1
+
+
+def test_a_distortion_slants_each_patch_about_its_centre_and_takes_nothing_from_the_next():
+    windows = np.zeros((2, 3, 40, 56), np.uint8)
+    windows[0, 1, :, 27:29], windows[1, 0] = 255, 255
+    patches = Distortion((40, 40), (40, 56), slant=0.4, margin=8, widening=0)(windows)
+    assert patches[0, 1].argmax(axis=1)[[0, 20, 39]] == pytest.approx([27, 19, 12], abs=1)
+    assert patches[1, 0].min() == 255
+    assert patches[[0, 0, 1, 1], [0, 2, 1, 2]].max() == 0

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from widtune.config import Config
-from widtune.data_prep.patches import Shape, change_pens, cut, draw_tuples, other_size, resized
+from widtune.data_prep.patches import Distortion, Shape, change_pens, cut, draw_tuples
 from widtune.recognition.pages import Page, Preparation
 from widtune.training.material import Material
 
-SIZES = 8
-"""How many sizes of writing an augmented batch has."""
+DISTORTIONS = 8
+"""How many an augmented batch has."""
 
 
 class Sampler:
@@ -19,7 +19,7 @@ class Sampler:
     def __init__(self, config: Config, preparation: Preparation, pages: Sequence[Page], labels: Sequence[int]) -> None:
         self.config, self.shape = config, preparation.patch_shape(config)
         self._pixels = [page.pixels for page in pages]
-        self._resizable = not preparation.cell  # A larger window would take in the next character.
+        self._distortable = not preparation.cell  # A larger window would take in the next character.
         rng = np.random.default_rng(config.seed)
         pools: list[list[np.ndarray]] = [[] for _ in range(max(labels) + 1)]
         for number, (page, label) in enumerate(zip(pages, labels, strict=True)):
@@ -48,14 +48,17 @@ class Sampler:
             self._dealt = (turn, *draw_tuples(sizes, config.tuple_size, self._tuples, rng))
         chosen = slice(place * config.batch_size, (place + 1) * config.batch_size)
         labels, members = self._dealt[1][chosen], self._dealt[2][chosen]
-        if not config.augment:
-            return self._cut(labels, members, self.shape), labels
         rng = np.random.default_rng([config.seed, 2, step])
-        parts = []
-        for group in np.array_split(np.arange(len(labels)), min(SIZES, len(labels))):
-            window = other_size(self.shape, rng) if self._resizable else self.shape
-            parts.append(resized(self._cut(labels[group], members[group], window), self.shape))
-        change_pens(tuples := np.concatenate(parts), rng)
+        if config.augment and self._distortable:
+            groups = np.array_split(np.arange(len(labels)), min(DISTORTIONS, len(labels)))
+            tuples = np.empty((*members.shape, *self.shape), np.uint8)
+            for group in groups:
+                distort = Distortion.draw(self.shape, rng)
+                tuples[group] = distort(self._cut(labels[group], members[group], distort.window))
+        else:
+            tuples = self._cut(labels, members, self.shape)
+        if config.augment:
+            change_pens(tuples, rng)
         return tuples, labels
 
     def _cut(self, labels: np.ndarray, members: np.ndarray, window: Shape) -> np.ndarray:
