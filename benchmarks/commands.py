@@ -36,6 +36,18 @@ def commands(data: Path, folder: Path) -> None:
             flush=True,
         )
 
+    # These change the model, so each runs once, and the writer who is added is forgotten again.
+    stranger = sorted(among.rglob("*.png"))[0]
+    for arguments in (
+        ["promote", model],
+        ["enroll", stranger, "--writer", "new", "--model", "seed0"],
+        ["rollback", "seed0"],
+        ["promote", "seed0"],
+        ["forget", "new", "--model", "seed0"],
+        ["evaluate", model],
+    ):
+        print(f"{arguments[0]}: {widtune(workspace, *arguments).seconds:.1f} s", flush=True)
+
     (photos := folder / "photos").mkdir(exist_ok=True)
     shade = np.linspace(0.95, 0.6, 3000)[:, None] * (1, 0.96, 0.85)
     for number, scan in enumerate(sorted((data / "csafe").rglob("*.png"))[:24]):

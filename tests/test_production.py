@@ -13,7 +13,7 @@ from support import BIN, command, environment, free_port, listening, running, wa
 
 from widtune import api
 from widtune.api import WidtuneError
-from widtune.api.enrolling import derive
+from widtune.api.enrolling import change, derive, without_writers
 from widtune.api.session import Session
 from widtune.data_prep.synthetic import render_form, write_collection
 from widtune.recognition.gallery import Gallery
@@ -81,6 +81,23 @@ def test_two_enrolments_at_once_lose_nothing(home, page, tmp_path):
     ):
         assert (one.wait(), other.wait()) == (0, 0)
     assert {"a", "b"} <= set(production(home).writers)
+
+
+def test_a_change_builds_on_one_that_another_machine_has_registered_but_not_yet_put_in_production(home):
+    session, pending = Session(home), []
+
+    def forget_one(identifier):
+        if not pending:
+            parent = session.registry.resolve("demo")
+            theirs = without_writers(identifier, {"writer-001"})
+            pending.append(derive(session, parent, theirs, "forget", succeeds=True))
+        elif len(pending) == 1:
+            session.registry.move_production(pending[0], "forget", "on another machine")
+            pending.append(None)
+        return without_writers(identifier, {"writer-002"})
+
+    assert change(session, "demo", "forget", forget_one)["parent"] == pending[0].number
+    assert {"writer-001", "writer-002", "writer-003"} & set(production(home).writers) == {"writer-003"}
 
 
 def test_results_can_be_continued_corrected_and_enrolled_and_stay_text(home, page, tmp_path):

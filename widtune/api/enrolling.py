@@ -21,7 +21,7 @@ from widtune.recognition.storage import OWN_CODE, save_identifier
 from widtune.recognition.threads import in_threads
 from widtune.search.storage import Storage
 from widtune.tracking.logged_model import fetch, register_derived
-from widtune.tracking.registry import Version
+from widtune.tracking.registry import SUCCEEDS, Version
 from widtune.tracking.workspace import PathLike
 
 
@@ -127,10 +127,11 @@ def change(
         parent = registry.resolve(reference or name)
         from_production = parent == registry.production(name)
         while True:
+            known = registry.versions(name)[-1].number
             edited = edit(session.load(parent))
-            version = derive(session, parent, edited, action) if edited else parent
-            # The lock covers this machine. If another has moved production meanwhile, start again from there.
-            if not from_production or (current := registry.resolve(name)) == parent:
+            version = derive(session, parent, edited, action, succeeds=from_production) if edited else parent
+            # The lock covers this machine. If another has changed production meanwhile, start again from there.
+            if not from_production or (current := registry.successor(parent, known, version.number)) == parent:
                 break
             parent = current
         if edited and from_production:
@@ -146,14 +147,20 @@ def change(
     }
 
 
-def derive(session: Session, parent: Version, identifier: Identifier, action: str) -> Version:
+def derive(
+    session: Session, parent: Version, identifier: Identifier, action: str, *, succeeds: bool = False
+) -> Version:
+    """`succeeds` tells other machines that it is about to take its parent's place in production."""
     with tempfile.TemporaryDirectory() as scratch:
         save_identifier(identifier, Path(scratch))
         if identifier.config.own_module:
             shutil.copytree(fetch(session.registry, parent) / OWN_CODE, Path(scratch, OWN_CODE))
-        return register_derived(
-            session.registry, parent, Path(scratch), {"origin": action, "writers": str(len(identifier.writers))}
-        )
+        tags = {
+            "origin": action,
+            "writers": str(len(identifier.writers)),
+            SUCCEEDS: str(parent) if succeeds else "none",
+        }
+        return register_derived(session.registry, parent, Path(scratch), tags)
 
 
 def _new_pages(identifier: Identifier, samples: list[Sample]) -> tuple[list[Sample], list[dict[str, str]]]:

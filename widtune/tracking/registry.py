@@ -19,6 +19,7 @@ from widtune.data_prep.errors import WidtuneError
 from widtune.tracking.tracker import Tracker, missing
 
 PRODUCTION = "production"
+SUCCEEDS = "succeeds"
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,14 @@ class Registry:
         }
         self.client.set_registered_model_alias(version.name, PRODUCTION, str(version.number))
         self.client.set_registered_model_tag(version.name, f"history.{time.time_ns()}", json.dumps(event))
+
+    def successor(self, parent: Version, after: int, before: int) -> Version:
+        """The first version between these numbers that is to succeed `parent`, or else production as it is.
+
+        MLflow has no lock, but it gives out each number once: of two that succeed one parent, the lower is first.
+        """
+        rivals = (version for version in self.versions(parent.name) if after < version.number < before)
+        return next((one for one in rivals if one.tags.get(SUCCEEDS) == str(parent)), None) or self.resolve(parent.name)
 
     def history(self, name: str) -> list[dict[str, Any]]:
         tags = self.model(name).tags
