@@ -111,7 +111,7 @@ class Calibration:
         A few writers hidden in turn look less alike than true strangers would, since the model was fitted to them.
         So the smaller the gallery, the nearer the best score must also come to that of a usual match.
         """
-        share = np.interp(np.log(len(scores)), np.log([8, 24, 48, LARGE_GALLERY]), [0.9, 0.85, 0.75, 0.4])
+        share = np.interp(np.log(len(scores)), np.log([8, 24, 48, LARGE_GALLERY]), [0.9, 0.85, 0.75, 0.55])
         match, (inks, _) = self.usual_match(ink), self.matches_best
         # With more writing than any match was measured on, all scores rise, the strangers' too.
         rise = np.interp(len(scores), [48, LARGE_GALLERY], [0.5, 0]) * (1 - inks[-1] / max(ink, inks[-1]))
