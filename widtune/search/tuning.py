@@ -20,6 +20,8 @@ from widtune.search.worker import REDUCTION, STAGES, asha_metrics, explain_failu
 
 RESTARTS = 2
 """How often a trial whose process or node died goes on from its checkpoint."""
+LATE_TRIES = 8
+"""When time is up and every trial has failed, a search still tries so many for one that works."""
 
 
 class Conductor:
@@ -57,7 +59,8 @@ class Conductor:
             raise self.fault
 
     def next_trial(self) -> TrialRecord | None:
-        late = time.time() > self.job.deadline and any(trial.outcome != "failed" for trial in self.journal.trials)
+        tried = len(self.journal.trials) >= LATE_TRIES or any(one.outcome != "failed" for one in self.journal.trials)
+        late = time.time() > self.job.deadline and tried
         if self._interrupted:
             trial = self._interrupted.pop(0)
         elif not late and (proposed := self._proposer.propose()):
