@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from keras import Model, layers
 
 from widtune.config import STRIDES, Config
 from widtune.data_prep.errors import WidtuneError
@@ -94,3 +95,19 @@ def test_mean_and_vote_differ_and_probability_breaks_tied_votes():
     assert decide(probabilities, "mean").argmax() == 1
     assert decide(probabilities, "vote").argmax() == 0
     assert decide(probabilities[1:], "vote").argmax() == 1
+
+
+@pytest.mark.parametrize(("extractor", "layer"), [("compact", "deep"), ("resnet18", "layer2_1")])
+def test_a_page_is_read_without_batch_normalisation_and_gives_the_same_features(extractor, layer):
+    network, rng = (
+        Network.build(Config(extractor=extractor, precision="float32"), 2, (0, 255)),
+        np.random.default_rng(0),
+    )
+    for norm in (one for one in network.extractor.layers if isinstance(one, layers.BatchNormalization)):
+        norm.set_weights([rng.uniform(0.5, 1.5, weight.shape) for weight in norm.get_weights()])
+    page = rng.integers(256, size=(1, 64, 96, 1), dtype=np.uint8)
+    reader = network.local_features([layer, None])
+    plain = Model(network.extractor.inputs[0], [network.extractor.get_layer(layer).output, *network.extractor.outputs])
+    for ours, theirs in zip(Forward(reader)(page), Forward(plain)(page / np.float32(255)), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4 * np.abs(theirs).max())
+    assert not [one for one in reader.layers[-1].layers if isinstance(one, layers.BatchNormalization)]

@@ -58,7 +58,8 @@ class Forward:
 
             # With a signature it is traced once. Keras would trace it again for new sizes.
             signature = [tf.TensorSpec(model.inputs[0].shape, model.inputs[0].dtype)]
-            traced = tf.function(self._model.call, input_signature=signature, autograph=False)
+            # Given `call` itself, TensorFlow would miss its optional arguments and format an error for every batch.
+            traced = tf.function(lambda batch: self._model.call(batch), input_signature=signature, autograph=False)
             self._function = traced.get_concrete_function()
 
     def __call__(self, batch: np.ndarray) -> list[np.ndarray]:

@@ -15,6 +15,7 @@ from widtune.data_prep.errors import WidtuneError
 from widtune.models.aggregators import Aggregate
 from widtune.models.devices import choose_precision, set_precision
 from widtune.models.extractors import build_extractor
+from widtune.models.folding import folded
 
 
 @dataclass(frozen=True)
@@ -50,14 +51,17 @@ class Network:
         return keras.Model(tuples, self.head(feature), name="classifier")
 
     def local_features(self, names: list[str | None]) -> keras.Model:
-        """A uint8 page of any size, to the grids of these layers. None is the extractor's output."""
+        """A uint8 page of any size, to the grids of these layers. None is the extractor's output.
+
+        It is for the present weights, and must be made again after more training.
+        """
         known = {layer.name: layer for layer in self.extractor.layers}
         for name in names:
             if name and name not in known:
                 raise WidtuneError(f"{self.config.extractor} has no layer {name!r}. {suggestion(name, known)}")
         outputs = [known[name].output if name else self.extractor.outputs[0] for name in names]
         page = keras.Input((None, None, 1), dtype="uint8")
-        return keras.Model(page, keras.Model(self.extractor.inputs[0], outputs)(self._normalized(page)))
+        return keras.Model(page, folded(keras.Model(self.extractor.inputs[0], outputs))(self._normalized(page)))
 
     def pool(self, values: np.ndarray) -> np.ndarray:
         """Aggregate any number of local features as a tuple's were in training: K keeps its share of them."""
