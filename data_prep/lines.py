@@ -97,13 +97,17 @@ def divide(
     if seam is None:
         return None
     paper = enlarge(*paper_levels(page), page.shape)
-    above = np.arange(len(page))[:, None] < seam
+    above = np.arange(len(page), dtype=np.int32)[:, None] < seam.astype(np.int32)
     parts = []
     for side in (above, ~above):
         ink = mask & side
         if not ink.any():
             return None
-        parts.append((tight_crop(np.where(side, page, paper), ink), tight_crop(ink, ink)))
+        top, bottom, left, right = ink_box(ink)
+        box = np.s_[top:bottom, left:right]
+        part = paper[box].copy()
+        np.copyto(part, page[box], where=side[box])
+        parts.append((part, ink[box]))
     return parts[0], parts[1]
 
 
