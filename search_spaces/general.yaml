@@ -18,7 +18,8 @@ search:
   patch_size: [32, 40, 48, 64]
   patch_count: [250, 1000, 4000]
 
-# Tried first, the likeliest winner at their head: the others are stopped sooner beside it. Then Optuna chooses.
+# Tried first, the likeliest winner at their head: it runs whole, and others stop sooner beside it.
+# Then Optuna chooses.
 cells:
   - {aggregator: average, tuple_size: 2, patch_size: 40, patch_count: 1000}
   - {aggregator: akma, k: 16, tuple_size: 3, patch_size: 32, patch_count: 1000}

@@ -6,8 +6,8 @@ import signal
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -95,13 +95,10 @@ class Driver:
         return result
 
     def _compute(self) -> None:
-        from widtune.search import worker
-        from widtune.search.tuning import Conductor
-
         journal, options, job = self.journal, self.options, self.job
         nodes = [node["Resources"] for node in cluster.working_nodes()]
         # With no time left to train, one trial is as good as several, and sooner done on every core.
-        trials = 1 if options.deadline - time.time() < START_SECONDS else self.total or UNLIMITED
+        trials = 1 if self._hurried else self.total or UNLIMITED
         resources = cluster.share_out(nodes, trials, options.cpus, options.gpus)
         if options.address:
             cluster.check_nodes(self.storage, journal.folder)
@@ -113,24 +110,44 @@ class Driver:
         self.progress.say(
             f"Running {resources.at_once} at a time, each trial on {resources.cpus:g} CPUs and {resources.gpus:g} GPUs."
         )
-        self._estimate(resources, worker.estimate)
+        self._estimate(resources)
         journal.write(self.storage)
         self._begun = True
         with self.mirror.following():
-            with self.progress.live():
-                Conductor(journal, job, options.limit, self._changed).run(resources)
-            if not journal.space.grid and (winner := journal.best()):
-                self.progress.say(f"Testing and calibrating the winner, trial {winner.number}.")
-                # On one machine nothing else is running by now, so the winner has every core.
-                cpus = resources.cpus if options.address else nodes[0]["CPU"]
-                pictures = options.share_handwriting or not self.registry.tracker.remote
-                arguments = (job, cpus, winner.number, winner.config, options.enrolled, pictures)
-                journal.scores = _call(worker.finish, cpus, resources.gpus, *arguments)
-                journal.winner = winner.number
+            # On one machine nothing else is running by the end, so the winner has every core.
+            self._run_and_finish(resources, resources.cpus if options.address else nodes[0]["CPU"])
             self._changed()
             journal.write(self.storage)
         with suppress(WidtuneError):  # A node that is gone takes its cache with it.
             list(cluster.on_every_node(lambda: shutil.rmtree(job.cache, ignore_errors=True)))
+
+    def _run_and_finish(self, resources: cluster.Resources, cpus: float) -> None:
+        from widtune.search import worker
+        from widtune.search.helper import Helper
+        from widtune.search.tuning import Conductor
+
+        journal, options, job = self.journal, self.options, self.job
+        # Keras is slow to load, so the helper starts beside the last trial where that takes no node or GPU from it.
+        early = not (options.address or resources.gpus or journal.space.grid)
+        with closing(Helper(0 if early else cpus, resources.gpus)) as helper:
+
+            def changed(trial: TrialRecord) -> None:
+                self._changed(trial)
+                if early and not helper.started and (len(journal.trials) == self.total or self._hurried):
+                    helper.begin(worker.get_ready, job, cpus)
+
+            with self.progress.live():
+                Conductor(journal, job, options.limit, changed).run(resources)
+            if not journal.space.grid and (winner := journal.best()):
+                self.progress.say(f"Testing and calibrating the winner, trial {winner.number}.")
+                pictures = options.share_handwriting or not self.registry.tracker.remote
+                arguments = (job, cpus, winner.number, winner.config, options.enrolled, pictures)
+                journal.scores = helper.call(worker.finish, *arguments)
+                journal.winner = winner.number
+
+    @property
+    def _hurried(self) -> bool:
+        return self.options.deadline - time.time() < START_SECONDS
 
     def _changed(self, trial: TrialRecord | None = None) -> None:
         self.journal.seconds = time.time() - self._start
@@ -138,7 +155,10 @@ class Driver:
         if trial:
             self.progress.changed(trial)
 
-    def _estimate(self, resources: cluster.Resources, measure: Callable[..., Any]) -> None:
+    def _estimate(self, resources: cluster.Resources) -> None:
+        from widtune.search import worker
+        from widtune.search.helper import Helper
+
         journal, space = self.journal, self.journal.space
         configs: list[Config] = (
             planned(journal)
@@ -154,7 +174,8 @@ class Driver:
             return
         self.progress.say("Timing a few steps.")
         try:
-            seconds, memory = _call(measure, resources.cpus, resources.gpus, self.job, resources.cpus, configs)
+            with closing(Helper(resources.cpus, resources.gpus)) as helper:
+                seconds, memory = helper.call(worker.estimate, self.job, resources.cpus, configs)
         except WidtuneError as error:  # The trials will say which of them it is.
             self.progress.say(f"No estimate: {error}")
             return
@@ -234,18 +255,6 @@ class Driver:
         with suppress(Exception):
             self.mirror.sync(*(("failed", str(error)) if isinstance(error, Exception) else ("killed",)))
         self.progress.say("The search has stopped, and its finished work is kept. Add --resume to go on.")
-
-
-def _call(function: Callable[..., Any], cpus: float, gpus: float, *arguments: Any) -> Any:
-    """Run in a fresh worker, so that the driver never loads Keras."""
-    import ray
-
-    from widtune.search.worker import explain_failure
-
-    try:
-        return ray.get(ray.remote(num_cpus=cpus, num_gpus=gpus, max_calls=1)(function).remote(*arguments))
-    except ray.exceptions.RayError as error:
-        raise WidtuneError(explain_failure(getattr(error, "cause", error))) from error
 
 
 @contextmanager

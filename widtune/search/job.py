@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
+from threadpoolctl import threadpool_limits
 
 from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.records import Dataset
@@ -55,6 +56,7 @@ class Job:
         gc.set_threshold(200_000)  # Keras loads a quarter faster.
         count = str(max(1, int(threads)))
         os.environ.update(OMP_NUM_THREADS=count, TF_NUM_INTRAOP_THREADS=count, TF_NUM_INTEROP_THREADS=count)
+        threadpool_limits(int(count))  # NumPy is loaded already.
         if self.code:
             sys.path.insert(0, str(cached(self.cache, self.code, self.write_code)))
 

@@ -16,7 +16,8 @@ from widtune.search.cluster import Resources
 from widtune.search.job import Job
 from widtune.search.journal import Journal, Outcome, TrialRecord
 from widtune.search.proposer import Proposer
-from widtune.search.worker import REDUCTION, STAGES, asha_metrics, explain_failure, run_trial
+from widtune.search.worker import STAGES, asha_metrics, explain_failure, run_trial
+from widtune.training.rungs import REDUCTION
 
 RESTARTS = 2
 """How often a trial whose process or node died goes on from its checkpoint."""
@@ -108,21 +109,32 @@ class Conductor:
         """With the scores of the trials that ended before a resume, so that it prunes as it would have."""
         if not self.journal.space.prunes:
             return None
-        scheduler = ASHAScheduler(
-            "stage", "objective", "max", max_t=STAGES + 1, grace_period=1, reduction_factor=REDUCTION
-        )
+        scheduler = _Asha(spared=0 if self.journal.space.cells else None)
         for trial in self.journal.trials:
             if trial.ended:
-                past: Any = _Past(f"past-{trial.number}")
+                past: Any = _Past(f"past-{trial.number}", {"number": trial.number})
                 scheduler.on_trial_add(past, past)
                 for report in trial.reports:
                     scheduler.on_trial_result(past, past, asha_metrics(report))
         return scheduler
 
 
+class _Asha(ASHAScheduler):
+    """A space's first listed config is the one to beat. Chance at an early rung must not put a worse in its place."""
+
+    def __init__(self, spared: int | None) -> None:
+        super().__init__("stage", "objective", "max", max_t=STAGES + 1, grace_period=1, reduction_factor=REDUCTION)
+        self._spared = spared
+
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        decision = super().on_trial_result(tune_controller, trial, result)
+        return self.CONTINUE if trial.config["number"] == self._spared else decision
+
+
 @dataclass(frozen=True)
 class _Past:
     trial_id: str
+    config: dict[str, Any]
 
 
 class _Live:

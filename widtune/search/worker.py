@@ -12,21 +12,19 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ray import tune
-
 from widtune.config import Config
 from widtune.data_prep.errors import WidtuneError
 from widtune.evaluation.corpus import Corpus
 from widtune.recognition.gallery import Entry
 from widtune.search.job import Job
 from widtune.training.material import load_material
+from widtune.training.rungs import RUNGS
 
 if TYPE_CHECKING:
     from widtune.training.trial import Trial
 
-REDUCTION = 4
-STAGES = REDUCTION**2
-"""ASHA compares trials after a sixteenth and a quarter of their budget. Each time, about a quarter go on."""
+STAGES = round(1 / RUNGS[0])
+"""ASHA counts a budget in first rungs."""
 
 
 def asha_metrics(report: dict[str, Any]) -> dict[str, float]:
@@ -55,6 +53,8 @@ def _open_trial(job: Job, corpus: Corpus, config: Config, number: int | None = N
 
 def run_trial(choice: dict[str, Any], job: Job, threads: float) -> None:
     """Tune's trainable. A config that fails says why and ends. A fault of the machine stops the whole search."""
+    from ray import tune
+
     number, config = choice["number"], Config.model_validate_json(choice["config"])
     try:
         corpus = job.enter(threads)
@@ -80,6 +80,11 @@ def explain_failure(error: BaseException) -> str:
     if isinstance(error, MemoryError) or kind in ("ResourceExhaustedError", "OutOfMemoryError"):
         return "It ran out of memory. Lower patch_size, tuple_size or batch_size, or raise accumulate."
     return str(error) if isinstance(error, WidtuneError) else f"{kind}: {' '.join(str(error).split())[:500]}"
+
+
+def get_ready(job: Job, threads: float) -> None:
+    job.enter(threads)
+    _keras()
 
 
 def finish(

@@ -13,12 +13,11 @@ import numpy as np
 from widtune.config import Config
 from widtune.models import Network
 from widtune.training.material import Material
+from widtune.training.rungs import RUNGS
 from widtune.training.sampler import Sampler
 from widtune.training.trainer import Trainer
 from widtune.training.validation import validate
 
-RUNGS = (1 / 16, 1 / 4, 1)
-"""The shares of a budget in pixels at which a trial is scored."""
 CURVE_POINTS = 10
 SAVE_SECONDS = 120
 
