@@ -1,6 +1,7 @@
 """Retrieval and verification: each query against every other query and reference."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,12 +22,12 @@ def pairwise_figures(
     identifier: Identifier, outcomes: Sequence[Outcome], queries: Sequence[Sample], others: Sequence[Sample]
 ) -> dict[str, Any]:
     """`outcomes` are those of the `queries`. Where it can be, verification is among writers unseen in training."""
-    describer, gallery = identifier.parts()
+    gallery = identifier.parts()[1]
     asked = [outcomes[place] for place in evenly(len(outcomes), MOST_PAIRED)]
     references = [others[place] for place in evenly(len(others), MOST_PAIRED)]
     samples, count = {sample.entry.digest: sample for sample in (*queries, *references)}, len(asked)
     pages = Gallery.of([outcome.entry for outcome in asked], np.array([outcome.descriptor for outcome in asked]))
-    pages += describe_all(describer, identifier.preparation, ((sample.entry, sample.images()) for sample in references))
+    pages += _described(identifier, references)
 
     writers, digests = np.array([(entry.writer, entry.digest) for entry in pages.entries]).T
     descriptors, usable = pages.descriptors.astype(np.float32), digests[:count, None] != digests
@@ -53,3 +54,17 @@ def pairwise_figures(
             "writers": kind,
         },
     }
+
+
+def _described(identifier: Identifier, samples: Sequence[Sample]) -> Gallery:
+    """Pages that the gallery already holds are not read again."""
+    describer, gallery = identifier.parts()
+    held = {gallery.entries[row].digest: row for rows in gallery.members.values() for row in rows}
+    entries = [sample.entry for sample in samples if sample.entry.digest in held]
+    rows = [held[entry.digest] for entry in entries]
+    measured = [
+        replace(entry, ink=gallery.entries[row].ink, size=gallery.entries[row].size)
+        for entry, row in zip(entries, rows, strict=True)
+    ]
+    new = ((sample.entry, sample.images()) for sample in samples if sample.entry.digest not in held)
+    return Gallery(measured, gallery.descriptors[rows]) + describe_all(describer, identifier.preparation, new)

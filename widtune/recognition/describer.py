@@ -64,6 +64,9 @@ class Describer:
         vectors = [encoder.metric(pooled) for encoder, pooled in zip(self.encoders, self._pooled(page), strict=True)]
         return join([encoder.block for encoder in self.encoders], vectors)
 
+    def describe_many(self, pages: Sequence[Page]) -> np.ndarray:
+        return join([encoder.block for encoder in self.encoders], self.block_vectors(pages))
+
     def block_vectors(self, pages: Sequence[Page]) -> list[np.ndarray]:
         """Each block's vectors of many pages. `join` makes descriptors of them."""
         by_page = list(in_threads(self._pooled, pages))

@@ -28,15 +28,11 @@ def passages_of(page: Page) -> list[Page]:
     ] or [page]
 
 
-def most_alike(
-    identifier: Identifier, ours: list[Page], theirs: list[Page], count: int
-) -> list[tuple[Page, Page, float]]:
-    """The most alike pairs of passages. None is in two pairs."""
-    describe = identifier.parts()[0].describe
-    likeness = np.stack(list(map(describe, ours))) @ np.stack(list(map(describe, theirs))).T
-    pairs = []
+def most_alike(likeness: np.ndarray, count: int) -> list[tuple[int, int, float]]:
+    """The row, column and likeness of the most alike pairs of passages. None is in two pairs."""
+    likeness, pairs = likeness.copy(), []
     for _ in range(min(count, *likeness.shape)):
-        row, column = np.unravel_index(likeness.argmax(), likeness.shape)
-        pairs.append((ours[row], theirs[column], float(likeness[row, column])))
+        row, column = divmod(int(likeness.argmax()), likeness.shape[1])
+        pairs.append((row, column, float(likeness[row, column])))
         likeness[row, :] = likeness[:, column] = -np.inf
     return pairs

@@ -27,17 +27,16 @@ def explanation(
     """The HTML, and the answer that it explains. `references` gives the known pages of some writers."""
     verdict = identifier.judge([grey])
     answer = identifier.answer(verdict, CANDIDATES)
-    known, ours = (
-        references([candidate["writer"] for candidate in answer["candidates"]]),
-        _some(passages_of(verdict.page)),
-    )
-    candidates = []
+    known = references([candidate["writer"] for candidate in answer["candidates"]])
+    ours, describe = _some(passages_of(verdict.page)), identifier.parts()[0].describe_many
+    described, candidates = describe(ours), []
     for candidate in answer["candidates"]:
         theirs = _some([passage for page in known.get(candidate["writer"], []) for passage in passages_of(page)])
-        pairs = most_alike(identifier, ours, theirs, PAIRS) if theirs else []
-        candidates.append(
-            {**candidate, "pairs": [(255 - one.pixels, 255 - other.pixels, likeness) for one, other, likeness in pairs]}
-        )
+        pairs = [
+            (255 - ours[row].pixels, 255 - theirs[column].pixels, likeness)
+            for row, column, likeness in most_alike(described @ describe(theirs).T, PAIRS)
+        ]
+        candidates.append({**candidate, "pairs": pairs})
     heat = heat_map(verdict.page, credit_map(identifier, verdict.page, candidates[0]["writer"]))
     html = render("explanation.html", answer=answer, candidates=candidates, heat=heat, model=identifier, **facts)
     return html, answer

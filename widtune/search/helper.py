@@ -20,7 +20,7 @@ class Helper:
     """The process starts, and takes its resources, with its first work."""
 
     def __init__(self, cpus: float, gpus: float) -> None:
-        self._options = {"num_cpus": cpus, "num_gpus": gpus, "max_restarts": RESTARTS, "max_task_retries": RESTARTS}
+        self._remote: Any = ray.remote(num_cpus=cpus, num_gpus=gpus, max_restarts=RESTARTS, max_task_retries=RESTARTS)
         self._process: Any = None
 
     @property
@@ -30,7 +30,7 @@ class Helper:
     def begin(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Without waiting. Work is done in the order that it was given."""
         if not self.started:
-            self._process = ray.remote(**self._options)(_Process).remote()
+            self._process = self._remote(_Process).remote()
         return self._process.run.remote(function, *arguments)
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -78,8 +78,7 @@ class Finisher:
             for entry, page in (material.queries[place] for place in evenly(len(material.queries), WORD_PROBES))
         ]
         thirds = [(replace(entry, role="probe").measured(page), page) for entry, page in thirds if page.ink > 1]
-        vectors = describer.block_vectors([page for _, page in thirds])
-        gallery += Gallery.of([entry for entry, _ in thirds], join(blocks, vectors))
+        gallery += Gallery.of([entry for entry, _ in thirds], describer.describe_many([page for _, page in thirds]))
         return replace(bare, describer=describer).with_gallery(gallery)
 
     def table_rows(self, counts: Sequence[int], repeats: int) -> list[dict[str, Any]]:
