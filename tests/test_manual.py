@@ -61,7 +61,7 @@ def reader(tmp_path, monkeypatch, ray_running):
 
     def small(space, **options):
         plan = load_space(find_space(space))
-        tiny = {"megapixels": 0.001, "batch_size": 4, "trials": 1}
+        tiny = {"batch_size": 4, "trials": 1}
         if plan.grid:
             tiny = {
                 "cells": plan.cells[-1:],
@@ -80,11 +80,8 @@ def reader(tmp_path, monkeypatch, ray_running):
                 "seeds": plan.seeds[:1],
                 "sweep": plan.sweep and {"query_patches": [1, 2]},
             }
-        result = search(
-            space,
-            **options
-            | {"settings": {**(options.get("settings") or {}), **tiny}, "trials": None, "cpus": 1.5, "progress": False},
-        )
+        options |= {"trials": None, "minutes": None if plan.grid else 0.001, "cpus": 1.5, "progress": False}
+        result = search(space, **options | {"settings": {**(options.get("settings") or {}), **tiny}})
         assert all(row["top1"] is not None for row in result.get("table", []))
         return result
 

@@ -200,7 +200,7 @@ def test_two_months_of_retraining_need_no_force(home, page, tmp_path, ray_runnin
             start_from="demo",
             trials=1,
             seed=month,
-            settings={"megapixels": 0.001},
+            minutes=0.001,
             progress=False,
         )
         assert result["config"]["batch_size"] == 32  # The demo's, and not the space's.

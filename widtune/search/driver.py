@@ -127,13 +127,14 @@ class Driver:
         from widtune.search.tuning import Conductor
 
         journal, options, job = self.journal, self.options, self.job
-        # Keras is slow to load, so the helper starts beside the last trial where that takes no node or GPU from it.
+        # Keras is slow to load, so the helper starts beside the last trials, if it needs no node or GPU of theirs.
         early = not (options.address or resources.gpus or journal.space.grid)
         with closing(Helper(0 if early else cpus, resources.gpus)) as helper:
 
             def changed(trial: TrialRecord) -> None:
                 self._changed(trial)
-                if early and not helper.started and (len(journal.trials) == self.total or self._hurried):
+                ending = self._hurried or (trial.ended and len(journal.trials) == self.total)
+                if early and ending and not helper.started:
                     helper.begin(worker.get_ready, job, cpus)
 
             with self.progress.live():
