@@ -2,6 +2,7 @@
 
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +54,7 @@ def commands(data: Path, folder: Path) -> None:
     for number, scan in enumerate(sorted((data / "csafe").rglob("*.png"))[:24]):
         grey = np.asarray(Image.open(scan).convert("L").resize((3000, 4000)))
         Image.fromarray((grey[..., None] * shade).astype(np.uint8)).save(photos / f"{number}.jpg", quality=90)
-    run = widtune(workspace, "identify", photos, "--model", model)
+    run = widtune(workspace, "identify", photos, "--model", model, memory=True)
     print(f"identify, 24 photos of 12 megapixels: {run.seconds:.0f} s, {run.gigabytes:.1f} GB")
 
 
@@ -72,17 +73,15 @@ def scale(_: Path, folder: Path) -> None:
     with ProcessPoolExecutor() as cores:
         list(cores.map(_generate, [Path(row["image"]) for row in rows], chunksize=50))
     for writers in (287, 2870):
-        workspace, name = folder / f"scale-{time.time_ns()}", f"writers{writers}"
-        runs = {"prepare": widtune(workspace, "prepare", write_manifest(folder / f"{name}.csv", rows[: 2 * writers]))}
-        runs["search"] = widtune(
-            workspace, "search", "general", "--data", name, "--trials", 1, *settings(**WINNER, megapixels=0)
-        )
-        runs["identify"] = widtune(
-            workspace, "identify", *(row["image"] for row in rows[1 : 2 * writers : 2]), "--model", f"{name}/1"
-        )
+        run, name = partial(widtune, folder / f"scale-{time.time_ns()}", memory=True), f"writers{writers}"
+        runs = {
+            "prepare": run("prepare", write_manifest(folder / f"{name}.csv", rows[: 2 * writers])),
+            "search": run("search", "general", "--data", name, "--trials", 1, *settings(**WINNER, megapixels=0)),
+            "identify": run("identify", *(row["image"] for row in rows[1 : 2 * writers : 2]), "--model", f"{name}/1"),
+        }
         print(
             f"{writers} writers: "
-            + "; ".join(f"{task} {run.seconds:.0f} s, {run.gigabytes:.1f} GB" for task, run in runs.items()),
+            + "; ".join(f"{task} {one.seconds:.0f} s, {one.gigabytes:.1f} GB" for task, one in runs.items()),
             flush=True,
         )
 

@@ -30,7 +30,8 @@ class Run:
     """The CPU seconds of the command's own process."""
 
 
-def timed(*command: object) -> Run:
+def timed(*command: object, memory: bool = False) -> Run:
+    """Gauging the `memory` slows a command of many processes."""
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         start, peak, cpu, look = time.perf_counter(), 0, 0.0, 0.0
         process = psutil.Popen(list(map(str, command)), stdout=output, stderr=errors)
@@ -38,7 +39,8 @@ def timed(*command: object) -> Run:
             if time.perf_counter() > look:
                 with suppress(psutil.Error):
                     cpu = sum(process.cpu_times()[:2])
-                    peak = max(peak, sum(one.memory_full_info().pss for one in [process, *process.children(True)]))
+                    gauged = [process, *process.children(True)] if memory else []
+                    peak = max(peak, sum(one.memory_full_info().pss for one in gauged))
                 look = time.perf_counter() + 2
             with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
                 process.wait(0.02)
@@ -49,8 +51,8 @@ def timed(*command: object) -> Run:
         return Run(json.load(output) if "--json" in command else None, seconds, peak / 2**30, cpu)
 
 
-def widtune(workspace: Path, *arguments: object) -> Run:
-    return timed(sys.executable, "-m", "widtune", *arguments, "--workspace", workspace, "--json")
+def widtune(workspace: Path, *arguments: object, memory: bool = False) -> Run:
+    return timed(sys.executable, "-m", "widtune", *arguments, "--workspace", workspace, "--json", memory=memory)
 
 
 def settings(**values: object) -> list[str]:

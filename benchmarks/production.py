@@ -1,20 +1,26 @@
 """Strangers, enrolment and verification on iam287, with every second writer kept out of training altogether."""
 
 import random
+from collections import defaultdict
 from pathlib import Path
 
 from measuring import WINNER, read_manifest, settings, trained, widtune, write_manifest
+from PIL import Image
 
 from widtune.reports.text import with_interval
 
 
+def _half(data: Path, folder: Path) -> tuple[str, set[str]]:
+    """The model of every second writer, and those writers."""
+    rows = read_manifest(data / "iam287" / "pages.csv")
+    known = set(sorted({row["writer"] for row in rows})[::2])
+    manifest = write_manifest(folder / "known.csv", (row for row in rows if row["writer"] in known))
+    return trained(folder / "halves", "half", manifest), known
+
+
 def open_set(data: Path, folder: Path) -> None:
     workspace, pages = folder / "halves", data / "iam287" / "pages.csv"
-    rows = read_manifest(pages)
-    known = set(sorted({row["writer"] for row in rows})[::2])
-    model = trained(
-        workspace, "half", write_manifest(folder / "known.csv", (row for row in rows if row["writer"] in known))
-    )
+    rows, (model, known) = read_manifest(pages), _half(data, folder)
     for queries in (pages, pages.with_name("short.csv")):
         figures = widtune(workspace, "evaluate", model, "--data", queries).result["open_set"]
         print(queries.name)
@@ -32,6 +38,24 @@ def open_set(data: Path, folder: Path) -> None:
         f"Enrolled {enrolment.result['pages']} pages in {enrolment.seconds:.0f} s; their top-1: {with_interval(test)}"
     )
     print(f"  other sheet: {with_interval(test['other_sheet'])}")
+
+
+def rescaled(data: Path, folder: Path) -> None:
+    """Each known writer's third form, which iam287 does not use, as if scanned at other resolutions."""
+    model, known = _half(data, folder)
+    lines = sorted((data / "iam" / "ascii" / "forms.txt").read_text().splitlines())
+    forms = defaultdict(list)
+    for name, writer, *_ in (line.split() for line in lines if not line.startswith("#")):
+        if writer in known and (form := data / "iam" / "forms" / f"{name}.png").exists():
+            forms[writer].append(form)
+    spare = {writer: Image.open(own[2]).convert("L") for writer, own in forms.items() if len(own) > 2}
+    for zoom in (0.5, 0.75, 1, 1.33, 2):
+        (scans := folder / f"zoom-{zoom}").mkdir(exist_ok=True)
+        for writer, form in spare.items():
+            form.resize((round(form.width * zoom), round(form.height * zoom))).save(scans / f"{writer}.png")
+        answers = widtune(folder / "halves", "identify", scans, "--model", model).result
+        right = [answer["writer"] == Path(answer["image"]).stem for answer in answers if answer["writer"]]
+        print(f"Zoom {zoom}: of {len(spare)}, {sum(right)} named rightly and {right.count(False)} wrongly", flush=True)
 
 
 def few_writers(data: Path, folder: Path) -> None:

@@ -19,6 +19,7 @@ PARTS = {
     "accuracy": versus_baseline.accuracy,
     "arabic": versus_baseline.arabic,
     "production": production.open_set,
+    "rescaled": production.rescaled,
     "few": production.few_writers,
     "papers": papers.reduced,
     "throughput": throughput.training,

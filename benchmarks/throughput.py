@@ -53,10 +53,15 @@ def training(_: Path, folder: Path) -> None:
 
 
 def nguyen(_: Path, folder: Path) -> None:
-    """The sub-region net, against the same net written plainly in float32 Keras."""
+    """The sub-region net, against the same net written plainly in float32 Keras. A CPU without bfloat16 runs float32."""
+    for precision in ("auto", "float32"):
+        _against_stock(folder, load_space(find_space("nguyen_table1")).config({"precision": precision}))
+
+
+def _against_stock(folder: Path, config: Config) -> None:
     from widtune.models import Forward, choose_precision
 
-    trial = _trial(folder, load_space(find_space("nguyen_table1")).config({}))
+    trial = _trial(folder, config)
     tuples, labels = trial.trainer.sampler.batch(0)
     import keras
 
