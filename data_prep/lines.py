@@ -64,8 +64,6 @@ def find_seam(mask: np.ndarray, share: float) -> np.ndarray | None:
 
     It gives the first row of the lower part in each column, and bends around ascenders and descenders.
     """
-    from skimage.graph import route_through_array
-
     if not mask.any():
         return None
     size = writing_size(mask)
@@ -76,17 +74,26 @@ def find_seam(mask: np.ndarray, share: float) -> np.ndarray | None:
     counts = ink_counts(mask, factor)
     course = gaps[np.abs(shares - share).argmin(), ::factor] // factor
     reach = max(1, round(0.45 * spacing / factor))
-    offsets = np.arange(-reach, reach + 1)[:, None]
-    rows = course + offsets
+    rows = course + np.arange(-reach, reach + 1)[:, None]
     ink = counts[rows.clip(0, len(counts) - 1), np.arange(counts.shape[1])] > 0
-    cost = 1 + 2 * (offsets / reach) ** 2 + 60 * ink + 2 * scipy.ndimage.binary_dilation(ink)
+    seam = (course + _detour(ink)) * factor + factor // 2
+    return seam.repeat(factor)[: mask.shape[1]]
+
+
+def _detour(ink: np.ndarray) -> np.ndarray:
+    """In each column, how far from the middle row a path across must stray to keep clear of ink."""
+    reach, near = len(ink) // 2, scipy.ndimage.binary_dilation(ink)
+    if not near[reach].any():
+        return np.zeros(ink.shape[1], int)
+    from skimage.graph import route_through_array
+
+    cost = 1 + 2 * (np.arange(-reach, reach + 1)[:, None] / reach) ** 2 + 60 * ink + 2 * near
     cost = np.pad(cost, ((0, 0), (1, 1)), constant_values=1e-3)
     path, _ = route_through_array(cost, (reach, 0), (reach, cost.shape[1] - 1), fully_connected=False)
     steps = np.zeros(cost.shape[1], int)
     for row, column in path:
         steps[column] = row
-    seam = (course + steps[1:-1] - reach) * factor + factor // 2
-    return seam.repeat(factor)[: mask.shape[1]]
+    return steps[1:-1] - reach
 
 
 def divide(

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from joblib import Parallel, delayed
+from joblib import Parallel, cpu_count, delayed
 from rich.console import Console
 from rich.progress import track
 
@@ -87,7 +87,7 @@ def prepare(
 
 def _run(task: str, work: Callable[[Any], Any], items: Sequence[Any], *, progress: bool) -> Iterable[Any]:
     """Results in order, from all cores. Threads serve, as Pillow and NumPy release the interpreter's lock."""
-    results = Parallel(-1, backend="threading", return_as="generator")(delayed(work)(item) for item in items)
+    results = Parallel(cpu_count() + 1, backend="threading", return_as="generator")(map(delayed(work), items))
     console = Console(stderr=True)
     hidden = not (progress and console.is_terminal)
     if progress and hidden:

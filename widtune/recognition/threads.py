@@ -19,10 +19,11 @@ MOST_THREADS = 8
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Results in order. Only a few items are taken ahead of the consumer."""
     # Ray tells a trial its share of the cores in this variable.
-    threads = min(int(os.environ.get("OMP_NUM_THREADS", cpu_count())), MOST_THREADS)
-    if threads <= 1:
+    cores = int(os.environ.get("OMP_NUM_THREADS", cpu_count()))
+    if cores <= 1:
         yield from map(work, items)
         return
+    threads = min(cores + 1, MOST_THREADS)  # One is usually waiting for the lock.
     waiting: deque[Future[Result]] = deque()
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as executor:
         for item in items:

@@ -135,7 +135,7 @@ class Driver:
                 self._changed(trial)
                 ending = self._hurried or (trial.ended and len(journal.trials) == self.total)
                 if early and ending and not helper.started:
-                    helper.begin(worker.get_ready, job, cpus)
+                    helper.begin(worker.get_ready, job, cpus, trial.config)
 
             with self.progress.live():
                 Conductor(journal, job, options.limit, changed).run(resources)

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -82,9 +83,15 @@ def explain_failure(error: BaseException) -> str:
     return str(error) if isinstance(error, WidtuneError) else f"{kind}: {' '.join(str(error).split())[:500]}"
 
 
-def get_ready(job: Job, threads: float) -> None:
-    job.enter(threads)
-    _keras()
+def get_ready(job: Job, threads: float, config: Config) -> None:
+    """Load Keras, and share with a trial of this config the work that needs no net."""
+    with suppress(Exception):  # The trial meets the same fault, and reports it.
+        corpus = job.enter(threads)
+        from widtune.training.validation import begin_fixed_blocks
+
+        if config.decision == "gallery":
+            material = load_material(corpus, config, job.space.query, job.cache, job.without)
+            begin_fixed_blocks(config, material, job.cache)
 
 
 def finish(

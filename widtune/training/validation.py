@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from filelock import Timeout
 
-from widtune.config import Block
+from widtune.config import Block, Config
 from widtune.evaluation.metrics import accuracy, ranks, smooth_score
 from widtune.models import Network
 from widtune.recognition.describer import Encoder, join
@@ -66,14 +66,19 @@ def _cached_blocks(
     ]
 
 
-def all_blocks(network: Network, material: Material, cache: Path, *, keep: bool) -> list[FittedBlock]:
-    """Blocks that no training changes are fitted once a search. With `keep`, so are those of these very weights."""
-    fixed = [block for block in network.config.blocks if block.branch != "net"]
-    own = [block for block in network.config.blocks if block.branch == "net"]
-    # Trials that meet here share the work: each takes the blocks that no other has begun.
+def begin_fixed_blocks(config: Config, material: Material, cache: Path) -> list[Block]:
+    """The blocks that no training changes. Processes share the work: each fits those that no other has begun."""
+    fixed = [block for block in config.blocks if block.branch != "net"]
     for block in fixed:
         with suppress(Timeout):
             _cached_blocks([block], None, material, cache, wait=False)
+    return fixed
+
+
+def all_blocks(network: Network, material: Material, cache: Path, *, keep: bool) -> list[FittedBlock]:
+    """Fixed blocks are fitted once a search. With `keep`, so are those of these very weights."""
+    fixed = begin_fixed_blocks(network.config, material, cache)
+    own = [block for block in network.config.blocks if block.branch == "net"]
     trained = _cached_blocks(own, network, material, cache) if keep else fit_blocks(own, network, material)
     return [fitted for block in fixed for fitted in _cached_blocks([block], None, material, cache)] + trained
 
