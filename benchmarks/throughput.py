@@ -53,7 +53,7 @@ def training(_: Path, folder: Path) -> None:
 
 
 def nguyen(_: Path, folder: Path) -> None:
-    """The sub-region net, against the same net written plainly in float32 Keras. A CPU without bfloat16 runs float32."""
+    """The sub-region net, against the same net written plainly in float32 Keras. CPUs without bfloat16 run float32."""
     for precision in ("auto", "float32"):
         _against_stock(folder, load_space(find_space("nguyen_table1")).config({"precision": precision}))
 

@@ -1,11 +1,11 @@
 # The whole path on synthetic handwriting, with no download. Its scores say nothing about real hands.
 #   widtune search demo
-# Cost: about a minute on two cores.
+# Cost: under two minutes on two cores.
 
 extends: general
 data: demo
 trials: 4
 
 fixed:
-  megapixels: 60
+  megapixels: 20
   batch_size: 32

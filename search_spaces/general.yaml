@@ -1,6 +1,6 @@
 # The best model for your own scans.
 #   widtune search general --data FOLDER_OR_MANIFEST
-# Cost: about 15 minutes on two cores for a few hundred pages. For a better model, raise --trials or
+# Cost: 10 to 15 minutes on two cores for a few hundred pages. For a better model, raise --trials or
 # --set megapixels=...; for a first one soon, give --minutes.
 
 query: short
