@@ -1,6 +1,6 @@
 # A net of one's own, from separable.py in this folder, with no fixed filters beside it.
 #   widtune search examples/own_extractor.yaml
-# Cost: a few minutes on two cores, on synthetic handwriting.
+# Cost: about a minute on two cores, on synthetic handwriting.
 
 data: demo
 trials: 2
