@@ -1,12 +1,13 @@
 """Strangers, enrolment and verification on iam287, with every second writer kept out of training altogether."""
 
 import random
-from collections import defaultdict
 from pathlib import Path
 
 from measuring import WINNER, read_manifest, settings, trained, widtune, write_manifest
 from PIL import Image
 
+from widtune.data_prep.layouts import open_source
+from widtune.data_prep.splits import group
 from widtune.reports.text import with_interval
 
 
@@ -43,12 +44,12 @@ def open_set(data: Path, folder: Path) -> None:
 def rescaled(data: Path, folder: Path) -> None:
     """Each known writer's third form, which iam287 does not use, as if scanned at other resolutions."""
     model, known = _half(data, folder)
-    lines = sorted((data / "iam" / "ascii" / "forms.txt").read_text().splitlines())
-    forms = defaultdict(list)
-    for name, writer, *_ in (line.split() for line in lines if not line.startswith("#")):
-        if writer in known and (form := data / "iam" / "forms" / f"{name}.png").exists():
-            forms[writer].append(form)
-    spare = {writer: Image.open(own[2]).convert("L") for writer, own in forms.items() if len(own) > 2}
+    forms = group(open_source(data / "iam")[1], lambda sample: sample.writer or "")
+    spare = {
+        writer: Image.open(sorted(sample.path for sample in own)[2]).convert("L")
+        for writer, own in forms.items()
+        if writer in known and len(own) > 2
+    }
     for zoom in (0.5, 0.75, 1, 1.33, 2):
         (scans := folder / f"zoom-{zoom}").mkdir(exist_ok=True)
         for writer, form in spare.items():
