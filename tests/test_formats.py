@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+from PIL import Image
 from support import ROOT
 
 from widtune import api
@@ -14,6 +15,7 @@ from widtune.api import WidtuneError
 from widtune.api.session import Session
 from widtune.data_prep import records
 from widtune.data_prep.records import Dataset, decode_page, page_digest
+from widtune.data_prep.synthetic import render_page
 from widtune.recognition import description
 from widtune.recognition.storage import load_identifier, save_identifier
 
@@ -66,3 +68,26 @@ def test_a_workspace_from_an_older_mlflow_is_migrated(demo, tmp_path, monkeypatc
     assert len(list(older.glob("mlflow-before-*.db"))) == 1
     session = Session(older)
     assert len(session.load(session.registry.resolve("demo/1")).writers) == 30
+
+
+@pytest.fixture
+def released(tmp_path):
+    """A workspace of the first release, and what that release said of it. Version 2 enrolled Ada; 3 forgot a writer."""
+    shutil.unpack_archive(SAMPLES / "workspace-1.tar.xz", tmp_path)
+    (tmp_path / "workspace").rename(tmp_path / "home")
+    return json.loads((tmp_path / "recorded.json").read_text())
+
+
+def test_a_released_workspace_opens_whole(released, page, tmp_path):
+    assert (api.models(), api.runs()) == (released["models"], released["runs"])
+    images = [tmp_path / f"{writer}.png" for writer in (0, 3, 40)]
+    for image in images:
+        Image.fromarray(render_page(int(image.stem), 9, lines=2)).save(image)
+    for model, answers in released["answers"].items():
+        now = api.identify(images, model=model, stranger_rate=1)
+        assert [answer["writer"] for answer in now] == [answer["writer"] for answer in answers]
+    assert api.evaluate("letters/1")["test"]["queries"] == 5
+    assert api.enroll(page(41), writer="Mary")["writers"] == 6
+    assert api.promote("letters/2", force=True)["left_out"] == ["writer-003"]
+    api.forget("Ada")
+    assert len(list((tmp_path / "home" / "enrolled").iterdir())) == 1
