@@ -1,5 +1,6 @@
 # A search on a KubeRay cluster with four GPU workers. Written against the RayJob v1 API, and not run.
-# The secret `widtune` holds MLFLOW_TRACKING_URI, _USERNAME and _PASSWORD, the AWS_* variables and RAY_AUTH_TOKEN.
+# It needs KubeRay 1.6, and an image with Python 3.14, wget and `pip install ".[gpu,cluster]"`, which brings ray[default].
+# The secret `widtune` holds MLFLOW_TRACKING_URI, _USERNAME and _PASSWORD, and the AWS_* variables.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:
@@ -12,6 +13,8 @@ spec:
   shutdownAfterJobFinishes: true
   rayClusterSpec:
     rayVersion: 2.61.0
+    # KubeRay makes a token, and gives it to every node and to the pod that submits the job.
+    authOptions: {mode: token}
     headGroupSpec:
       rayStartParams: {num-cpus: "0", disable-usage-stats: "true"}
       template:

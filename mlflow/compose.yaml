@@ -26,7 +26,7 @@ services:
       AWS_SECRET_ACCESS_KEY: ${S3_PASSWORD:?a long random string}
 
   postgres:
-    image: postgres:17
+    image: postgres:17  # A newer major version cannot open an existing volume.
     restart: unless-stopped
     environment:
       POSTGRES_USER: mlflow
@@ -38,8 +38,13 @@ services:
       interval: 5s
 
   s3:
-    image: minio/minio:RELEASE.2025-01-20T14-49-07Z
-    command: server /data
+    # MinIO no longer publishes an image. This is conda-forge's build, which the tests run too.
+    build:
+      dockerfile_inline: |
+        FROM mambaorg/micromamba:2
+        USER root
+        RUN micromamba install --yes --name base --channel conda-forge minio-server && micromamba clean --all --yes
+    command: minio server /data
     restart: unless-stopped
     environment:
       MINIO_ROOT_USER: widtune
@@ -49,7 +54,7 @@ services:
     volumes:
       - artifacts:/data
     healthcheck:
-      test: [CMD, mc, ready, local]
+      test: [CMD, bash, -c, ": > /dev/tcp/127.0.0.1/9000"]
       interval: 5s
 
 volumes:

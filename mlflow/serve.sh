@@ -31,7 +31,10 @@ s3, bucket = boto3.client("s3"), os.environ["BUCKET"]
 try:
     s3.head_bucket(Bucket=bucket)
 except s3.exceptions.ClientError:
-    s3.create_bucket(Bucket=bucket)
+    # S3 wants to be told any region but its first.
+    first = s3.meta.region_name in ("us-east-1", "aws-global")
+    place = {} if first else {"CreateBucketConfiguration": {"LocationConstraint": s3.meta.region_name}}
+    s3.create_bucket(Bucket=bucket, **place)
 PYTHON
 
 exec mlflow server --app-name basic-auth --backend-store-uri "$database" --artifacts-destination "s3://$BUCKET/mlflow" \
