@@ -1,7 +1,6 @@
 """Samples to shards: read every page, assign the splits, divide pages between lines, and write."""
 
 import hashlib
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -15,6 +14,7 @@ from widtune.data_prep.contact_sheet import choose_pages, draw_contact_sheet
 from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.layouts import Layout, Sample
 from widtune.data_prep.lines import divide, tight_crop
+from widtune.data_prep.names import as_text, case_warnings
 from widtune.data_prep.records import (
     SPLITS,
     Dataset,
@@ -51,7 +51,7 @@ def build(
         causes = "; ".join(f"{item.file}: {item.cause}" for item in skipped[:3])
         raise WidtuneError(f"No page under {root} can be used ({len(skipped)} skipped). {causes}")
     placed = assign_splits(sheets, protocol=layout.protocol, earlier=earlier.records if earlier else ())
-    warnings = []
+    warnings = case_warnings(sheet.writer for sheet in placed)
     if unused := len(sheets) - len(placed):
         warnings.append(f"{unused} pages are unused: the protocol takes {len(layout.protocol)} of a writer.")
     # A set with no training page at all is a list of queries for `evaluate`, and stays whole.
@@ -169,4 +169,4 @@ def _write_shards(records: list[PageRecord], spool: Spool) -> Iterator[Shard]:
 
 def relative_name(path: Path, root: Path) -> str:
     name = path.relative_to(root) if path.is_relative_to(root) else path
-    return os.fsencode(name.as_posix()).decode(errors="backslashreplace")
+    return as_text(name.as_posix())

@@ -2,21 +2,20 @@
 
 import io
 import os
-import threading
 import warnings
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFilter, ImageOps, UnidentifiedImageError
 
 from widtune.data_prep.cleanup import BLANK, ink_mask
 from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.forms import crop_form
-from widtune.data_prep.paper import survey
+from widtune.data_prep.paper import is_dithered, survey
 
 MOST_PIXELS = 400_000_000
 SUFFIXES = frozenset(
@@ -25,13 +24,16 @@ SUFFIXES = frozenset(
 )
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "JPEG2000", "BMP", "WEBP", "GIF", "PPM")
-_PDF_DPI = 300
-_PDFIUM_LOCK = threading.Lock()
-_NEW_SUBFILE_TYPE, _PHOTOMETRIC, _X_RESOLUTION, _Y_RESOLUTION = 254, 262, 282, 283
+_PDF_HEADER_BYTES = 1024
+"""Readers accept a PDF's signature anywhere within so many bytes."""
+_NEW_SUBFILE_TYPE, _PHOTOMETRIC = 254, 262
 
 
 def find_images(paths: Iterable[Path], suffixes: Collection[str] = SUFFIXES) -> list[Path]:
-    """The images under each folder, sorted, without hidden files. Any other path is kept as given."""
+    """The images under each folder, sorted, without hidden files. Any other path is kept as given.
+
+    So is a folder that cannot be listed: reading it then fails, and it is reported like any bad file.
+    """
     found = []
     for path in map(Path, paths):
         found.extend(sorted(_walk(path, suffixes, frozenset())) if path.is_dir() else [path])
@@ -54,13 +56,15 @@ def numbered_pages(
     source: Path | bytes, *, crop_forms: bool = True, only: int | None = None
 ) -> Iterator[tuple[int, np.ndarray]]:
     """What `read_pages` reads, a page at a time and numbered from 1, blank or not. `only` picks one page."""
-    with _explained(), io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
-        head = file.read(16)
+    with _explained(), _opened(source) as file:
+        head = file.read(_PDF_HEADER_BYTES)
         if not head:
             raise WidtuneError("the file is empty")
         file.seek(0)
-        decode = _pdf_pages if head.startswith(b"%PDF") else _image_pages
+        decode = _pdf_pages if b"%PDF-" in head else _image_pages
         for number, page in decode(file, only):
+            if is_dithered(page):
+                page = np.asarray(Image.fromarray(page).filter(ImageFilter.GaussianBlur(1.2)))
             if survey(page)[0]:
                 page = 255 - page
             yield number, crop_form(page) if crop_forms else page
@@ -71,16 +75,24 @@ def _walk(folder: Path, suffixes: Collection[str], above: frozenset[Path]) -> It
         return
     try:
         entries = list(os.scandir(folder))
-    except OSError as error:
-        raise WidtuneError(f"{folder}: the folder cannot be read: {error.strerror}") from error
+    except OSError:
+        yield folder
+        return
     for entry in entries:
         path = folder / entry.name
         if entry.name.startswith(".") or entry.name in ("__MACOSX", "@eaDir"):
             continue
-        if entry.is_dir():
+        if path.is_dir():
             yield from _walk(path, suffixes, above | {real})
         elif path.suffix.lower() in suffixes:
             yield path
+
+
+def _opened(source: Path | bytes) -> BinaryIO:
+    try:
+        return io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb")
+    except OSError as error:
+        raise WidtuneError(f"the file cannot be opened: {error.strerror}") from error
 
 
 @contextmanager
@@ -93,8 +105,6 @@ def _explained() -> Iterator[None]:
         raise WidtuneError(
             "the file is damaged or not an image: expected PNG, JPEG, TIFF, JPEG 2000, BMP, WebP, HEIC or PDF"
         ) from error
-    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-        raise WidtuneError(f"the file cannot be opened: {error.strerror}") from error
     # On a damaged file the decoders raise nearly anything.
     except Exception as error:
         raise WidtuneError(f"the file is truncated or damaged: {error}") from error
@@ -147,18 +157,38 @@ def _image_pages(file: BinaryIO, only: int | None) -> Iterator[tuple[int, np.nda
 
 
 def _tiff_frames(image: Any) -> list[int]:
-    frames = []
+    """Those that are pages, and neither thumbnails nor the smaller levels of a pyramid."""
+    frames: list[int] = []
     for frame in range(image.n_frames):
         image.seek(frame)
-        if not image.tag_v2.get(_NEW_SUBFILE_TYPE, 0) & 1:  # Bit 0 marks a thumbnail.
+        marked = image.tag_v2.get(_NEW_SUBFILE_TYPE, 0) & 1
+        if not marked and not (frames and _is_reduction(image, frame, frames[-1])):
             frames.append(frame)
     return frames or [0]
 
 
+def _is_reduction(image: Any, frame: int, original: int) -> bool:
+    """Many programs do not mark a pyramid's levels. Another page may be smaller too, so the pictures must agree."""
+    image.seek(frame)
+    width, height = image.size
+    image.seek(original)
+    factor = image.width / width
+    if factor < 1.4 or abs(image.height / factor - height) > 1 + height / width:
+        return False
+    _check_size(*image.size)
+    size, thumbnails = (min(width, 64), min(height, 64)), []
+    for level in (original, frame):
+        image.seek(level)
+        thumbnails.append(np.asarray(Image.fromarray(_grey(image)).resize(size, Image.Resampling.BOX)).ravel())
+    return bool(np.ptp(thumbnails, axis=1).all() and np.corrcoef(thumbnails)[0, 1] > 0.9)
+
+
 def _grey(image: Image.Image) -> np.ndarray:
-    tags = getattr(image, "tag_v2", {})
+    tags, (across, down) = getattr(image, "tag_v2", {}), map(float, image.info.get("dpi", (0, 0)))
     if image.format == "JPEG":
         image.draft("L", None)
+    if image.getexif().get(ExifTags.Base.Orientation, 1) > 4:  # A quarter turn.
+        across, down = down, across
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith(("I", "F")):
         values = np.asarray(image)
@@ -176,45 +206,16 @@ def _grey(image: Image.Image) -> np.ndarray:
     elif image.mode == "LAB":
         image = image.getchannel("L")
     image = image if image.mode == "L" else image.convert("L")
-    across, down = float(tags.get(_X_RESOLUTION, 0)), float(tags.get(_Y_RESOLUTION, 0))
-    if down > 0 and 1.5 < across / down < 2.5:  # A fax's pixels are twice as tall as they are wide.
-        image = image.resize((image.width, round(image.height * across / down)), Image.Resampling.NEAREST)
+    # A fax's pixels are two or four times as tall as they are wide.
+    if (coarse := min(across, down)) > 0 and 1.25 < max(across, down) / coarse < 4.5:
+        size = round(image.width * max(1, down / across)), round(image.height * max(1, across / down))
+        image = image.resize(size, Image.Resampling.NEAREST)
     return np.asarray(image)
 
 
 def _pdf_pages(file: BinaryIO, only: int | None) -> Iterator[tuple[int, np.ndarray]]:
-    import pypdfium2
+    from widtune.data_prep.pdf import Pdf
 
-    with _PDFIUM_LOCK:
-        document = pypdfium2.PdfDocument(file)
-        count = len(document)
-    try:
-        for number in _wanted(count, only):
-            with _PDFIUM_LOCK:
-                page = _render(document[number - 1])
-            yield number, page
-    finally:
-        with _PDFIUM_LOCK:
-            document.close()
-
-
-def _render(page: Any) -> np.ndarray:
-    """A PDF page at the resolution of the scan that it holds."""
-    import pypdfium2
-
-    width, height = page.get_size()
-    scales = []
-    for scan in page.get_objects(filter=[pypdfium2.raw.FPDF_PAGEOBJ_IMAGE]):
-        columns, rows = scan.get_px_size()
-        _check_size(columns, rows)
-        left, bottom, right, top = scan.get_bounds()
-        if scan.level == 0 and (area := (right - left) * (top - bottom)) > 0.25 * width * height:
-            scales.append((columns * rows / area) ** 0.5)
-    scale = max(scales, default=_PDF_DPI / 72)
-    _check_size(width * scale, height * scale)
-    # The renderer rounds sizes up, and one pixel too many would resample the whole scan.
-    bitmap = page.render(scale=scale * (1 - 1e-6), grayscale=True)
-    grey = np.array(bitmap.to_pil().convert("L"))
-    bitmap.close()
-    page.close()
-    return grey
+    with closing(Pdf(file.read(), _check_size)) as pdf:
+        for number in _wanted(pdf.pages, only):
+            yield number, pdf.render(number - 1)

@@ -13,6 +13,14 @@ def is_bilevel(page: np.ndarray) -> bool:
     return all((pixels + np.uint8(1)).max() <= 1 for pixels in (page[::16, ::16], page))
 
 
+def is_dithered(page: np.ndarray) -> bool:
+    """Whether a black and white page shows its greys as dots. Writing has next to no pixel that stands alone."""
+    if not is_bilevel(rows := page[::16]):
+        return False
+    changes = rows[:, 1:] != rows[:, :-1]
+    return min(page.shape) > 128 and bool(np.count_nonzero(changes[:, 1:] & changes[:, :-1]) > 0.015 * rows.size)
+
+
 def survey(page: np.ndarray) -> tuple[bool, float]:
     """Whether the marks are lighter than their ground, and the share of the page that has marks.
 

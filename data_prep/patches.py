@@ -74,7 +74,7 @@ class Distortion:
     widening: int
 
     @classmethod
-    def draw(cls, shape: Shape, rng: np.random.Generator) -> "Distortion":
+    def draw(cls, shape: Shape, rng: np.random.Generator) -> Distortion:
         zoom, stretch, slant = rng.triangular(-1, 0, 1, 3) * (0.5, 0.16, 0.45)
         margin = math.ceil(abs(slant) * shape[0] / 2)
         window = round(shape[0] * math.exp(zoom + stretch)), round((shape[1] + 2 * margin) * math.exp(zoom - stretch))

@@ -22,7 +22,7 @@ from widtune.data_prep.lines import MARGIN
 from widtune.data_prep.records import DESCRIPTION, Dataset, NewerFormatError, file_digest
 from widtune.data_prep.spool import Spool
 
-RECIPE = 1
+RECIPE = 2
 """Raised whenever the same files would be prepared differently, so that older sets are made again."""
 
 

@@ -89,7 +89,7 @@ class Dataset:
         return f"Dataset({self.name!r}, {len(self.writers)} writers, {len(self.records)} pages)"
 
     @classmethod
-    def open(cls, path: Path) -> "Dataset":
+    def open(cls, path: Path) -> Dataset:
         """Read the description. No page is read, and TensorFlow is not loaded."""
         path = Path(path).absolute()
         try:

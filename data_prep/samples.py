@@ -12,7 +12,7 @@ from widtune.data_prep.records import Split
 Pages = Iterator[tuple[int, np.ndarray]]
 
 
-def read_file(sample: "Sample", crop_forms: bool) -> Pages:
+def read_file(sample: Sample, crop_forms: bool) -> Pages:
     return numbered_pages(sample.path, crop_forms=crop_forms, only=sample.page)
 
 
@@ -32,7 +32,7 @@ class Sample:
     """The files that make up the page, where there are several."""
     offset: int = 0
     """Where the image begins, in a file that holds many."""
-    reader: Callable[["Sample", bool], Pages] = read_file
+    reader: Callable[[Sample, bool], Pages] = read_file
 
     def read(self, *, crop_forms: bool = True) -> Pages:
         """The number and pixels of each page, blank or not."""

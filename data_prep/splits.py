@@ -47,7 +47,7 @@ class Sheet:
         return self.document or self.source
 
 
-def group(items: Iterable[Item], key: Callable[[Item], str]) -> dict[str, list[Item]]:
+def group[Item](items: Iterable[Item], key: Callable[[Item], str]) -> dict[str, list[Item]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

@@ -18,7 +18,7 @@ class Spool:
         self._places: dict[str, tuple[int, int]] = {}
         self._lock = threading.Lock()
 
-    def __enter__(self) -> "Spool":
+    def __enter__(self) -> Spool:
         self._file = tempfile.TemporaryFile(dir=self.folder)
         return self
 

@@ -1,9 +1,9 @@
 """A folder with one subfolder a writer. Files outside those subfolders are unlabelled."""
 
-import unicodedata
 from pathlib import Path
 
 from widtune.data_prep.errors import WidtuneError
+from widtune.data_prep.names import label
 from widtune.data_prep.samples import Layout, Sample
 
 
@@ -11,8 +11,7 @@ def list_folders(source: Path, files: list[Path]) -> list[Sample]:
     samples = []
     for file in files:
         folders = file.relative_to(source).parts[:-1]
-        # macOS stores accents decomposed, and a name must equal the same name typed elsewhere.
-        samples.append(Sample(file, unicodedata.normalize("NFC", folders[0]) if folders else None))
+        samples.append(Sample(file, label(folders[0]) or None if folders else None))
     if {"train", "test"} <= {sample.writer.lower() for sample in samples if sample.writer}:
         raise WidtuneError(
             f"{source} has folders named train and test, where one folder a writer was expected. "

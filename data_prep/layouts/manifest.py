@@ -2,11 +2,11 @@
 
 import csv
 import io
-import unicodedata
 from pathlib import Path
 
 from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.images import SUFFIXES
+from widtune.data_prep.names import label, spelled_on_disk
 from widtune.data_prep.records import SPLITS
 from widtune.data_prep.samples import Layout, Sample
 
@@ -32,7 +32,7 @@ def _samples(source: Path, files: list[Path]) -> list[Sample]:
     delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        rows = [(reader.line_num, cells) for row in reader if any(cells := [_text(cell) for cell in row])]
+        rows = [(reader.line_num, cells) for row in reader if any(cells := [cell_text(cell) for cell in row])]
     except csv.Error as error:
         raise WidtuneError(f"{path}, line {reader.line_num}: not valid CSV: {error}.") from error
     header = [name.lower() for name in rows[0][1]] if rows else []
@@ -61,15 +61,14 @@ def _manifest_in(folder: Path) -> Path:
     return found[0]
 
 
-def _text(cell: str) -> str:
+def cell_text(cell: str) -> str:
     """A cell without the apostrophe that keeps a spreadsheet from taking it for a formula."""
     cell = cell.strip()
     return cell[1:] if cell.startswith("'") and cell.lstrip("'").startswith(tuple("=+-@")) else cell
 
 
 def _sample(folder: Path, row: dict[str, str]) -> Sample:
-    # A no-break space must not make two writers of one.
-    labels = {name: unicodedata.normalize("NFC", row.get(name, "")).replace("\u00a0", " ") for name in _COLUMNS}
+    labels = {name: label(row.get(name, "")) for name in _COLUMNS}
     if not labels["image"]:
         raise WidtuneError("the image cell is empty")
     split = next((name for name in SPLITS if name == labels["split"].lower()), None)
@@ -79,7 +78,7 @@ def _sample(folder: Path, row: dict[str, str]) -> Sample:
     if page and not (page.isdecimal() and int(page) > 0):
         raise WidtuneError(f"page must be a whole number from 1, or blank; got {labels['page']!r}")
     return Sample(
-        folder / row["image"].replace("\\", "/"),
+        spelled_on_disk(folder / row["image"].replace("\\", "/")),
         labels["writer"] or None,
         split,
         document=labels["document"] or None,

@@ -4,8 +4,10 @@ import zlib
 
 import numpy as np
 import pillow_heif
+import pypdf
 import pytest
 from PIL import Image, ImageDraw
+from pypdf.generic import ArrayObject, DictionaryObject, NameObject, NumberObject, StreamObject
 
 from widtune.data_prep.cleanup import ink_mask, require_ink, writing_size
 from widtune.data_prep.errors import WidtuneError
@@ -189,3 +191,75 @@ def test_real_variants_of_one_passage_give_its_ink(real_data):
         mask, scale = ink_mask(read_pages(file)[0]), 2 if "600" in file.name else 1
         assert mask.sum() == pytest.approx(scale**2 * clean.sum(), rel=0.12), file.name
         assert writing_size(mask) == pytest.approx(scale * writing_size(clean), rel=0.05), file.name
+
+
+def dithered():
+    return saved(Image.fromarray((PAGE * 0.85).astype(np.uint8)).convert("1"))
+
+
+def pdf_of(images, drawing, form=None):
+    """One page, 200 dpi for PAGE. `images` are (pixels, pixels of a mask or None), drawn as /Im0 and so on."""
+    writer = pypdf.PdfWriter()
+    page = writer.add_blank_page(PAGE.shape[1] * 0.36, PAGE.shape[0] * 0.36)
+
+    def entries(**values):
+        return DictionaryObject({NameObject(f"/{key}"): value for key, value in values.items()})
+
+    def stream(content, **values):
+        (made := StreamObject()).set_data(content)
+        made.update(entries(**values))
+        return writer._add_object(made)
+
+    def image(pixels, mask=None):
+        facts = {"Height": len(pixels), "Width": pixels.shape[1], "BitsPerComponent": 8}
+        facts = {key: NumberObject(value) for key, value in facts.items()}
+        facts |= {} if mask is None else {"SMask": image(mask)}
+        return stream(pixels.tobytes(), Subtype=NameObject("/Image"), ColorSpace=NameObject("/DeviceGray"), **facts)
+
+    resources = entries(XObject=entries(**{f"Im{number}": image(*pair) for number, pair in enumerate(images)}))
+    if form:
+        box = ArrayObject(map(NumberObject, (0, 0, 1, 1)))
+        inner = stream(form, Subtype=NameObject("/Form"), BBox=box, Resources=resources)
+        resources = entries(XObject=entries(Form=inner))
+    whole = f"{page.mediabox.width} 0 0 {page.mediabox.height} 0 0 cm {drawing}"
+    page.update(entries(Resources=resources, Contents=stream(whole.encode())))
+    writer.write(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def pyramid():
+    image = Image.fromarray(PAGE)
+    return saved(image, "TIFF", save_all=True, append_images=[image.reduce(2), image.reduce(4)])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        dithered,
+        pyramid,
+        lambda: b"\r\n" + saved(PAGE, "PDF", resolution=200, quality=90),
+        lambda: pdf_of([(PAGE,)], "/Form Do", form=b"/Im0 Do"),
+        lambda: pdf_of([(BLANK[::3, ::3],), (BLANK[::4, ::4] // 9, 255 - PAGE)], "/Im0 Do /Im1 Do"),
+        lambda: saved(Image.fromarray(PAGE).reduce((1, 2)), dpi=(200, 100)),
+        lambda: saved(Image.fromarray(PAGE).reduce((2, 1)), "JPEG", dpi=(100, 200), quality=90),
+    ],
+    ids=["dithered", "pyramid", "newline first", "form", "layers", "fax png", "fax on its side"],
+)
+def test_what_scanners_and_archives_make_of_a_page_is_that_one_page(content):
+    (page,) = read_pages(content())
+    assert page.shape == pytest.approx(PAGE.shape, abs=1)
+    ink, truth = (ink_mask(one)[: len(PAGE) - 1, : PAGE.shape[1] - 1] for one in (page, PAGE))
+    assert (ink & truth).sum() > 0.6 * (ink | truth).sum()
+
+
+def test_another_page_of_half_the_size_is_no_level_of_a_pyramid():
+    other = np.asarray(Image.fromarray(render_page(2, 0)).resize((PAGE.shape[1] // 2, len(PAGE) // 2)))
+    assert len(read_pages(several([PAGE, other], "TIFF"))) == 2
+
+
+def test_a_pdf_with_a_password_is_refused_for_that():
+    writer = pypdf.PdfWriter(clone_from=io.BytesIO(saved(PAGE, "PDF")))
+    writer.encrypt("secret")
+    writer.write(buffer := io.BytesIO())
+    with pytest.raises(WidtuneError, match="needs a password"):
+        read_pages(buffer.getvalue())
