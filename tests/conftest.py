@@ -87,8 +87,12 @@ def demo(tmp_path_factory):
             )
             # The search must keep to loopback by itself, without the variables set above.
             bare = {name: value for name, value in environment().items() if not name.startswith(("RAY_", "MLFLOW_"))}
+            # As in a clone after `pip install .`: the current folder holds a widtune that is not the installed one.
+            (folder / "widtune").mkdir()
+            (folder / "widtune" / "__init__.py").write_text("raise ImportError('not the installed widtune')")
             with (folder / "stdout").open("w") as out, (folder / "stderr").open("w") as err:
-                subprocess.run((trace if shutil.which("strace") else []) + search, stdout=out, stderr=err, env=bare)
+                traced = (trace if shutil.which("strace") else []) + search
+                subprocess.run(traced, stdout=out, stderr=err, env=bare, cwd=folder)
     assert (folder / "stdout").read_text(), (folder / "stderr").read_text()
     return folder
 

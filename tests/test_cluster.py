@@ -136,6 +136,13 @@ def test_a_search_outlasts_a_node_the_tracking_server_and_the_drivers_machine(
     start_mlflow, make_cluster, tiny, tmp_path, page, capsys
 ):
     server = start_mlflow()
+    # Not an admin, to whom the server says "forbidden" of whatever does not exist yet.
+    member = {"username": "member", "password": secrets.token_hex()}
+    users = f"{os.environ['MLFLOW_TRACKING_URI']}/api/2.0/mlflow/users/create"
+    httpx.post(
+        users, json=member, auth=("admin", os.environ["MLFLOW_TRACKING_PASSWORD"]), timeout=60
+    ).raise_for_status()
+    os.environ.update(MLFLOW_TRACKING_USERNAME=member["username"], MLFLOW_TRACKING_PASSWORD=member["password"])
     cluster, options = make_cluster()
     doomed = cluster.add_node(**options)
     (tmp_path / "space.yaml").write_text(SPACE)
@@ -152,7 +159,8 @@ def test_a_search_outlasts_a_node_the_tracking_server_and_the_drivers_machine(
     ]
 
     def journal():
-        return Journal.read(Storage.at(storage), "space")
+        names = [name for name in Storage.at(storage).names("space") if name.startswith("journal")]
+        return Journal.read(Storage.at(storage), "space", names[0]) if names else None
 
     with running(command(*search), tmp_path / "log") as driver:
         wait_for(
@@ -196,11 +204,14 @@ def test_a_search_outlasts_a_node_the_tracking_server_and_the_drivers_machine(
 
 
 def test_a_set_up_that_cannot_work_says_why(make_cluster, tiny, tmp_path, monkeypatch):
+    said = []
+
     def refusal(*options):
         search = command("search", "general", "--data", tiny.path.parents[1] / "tiny", *options)
         done = subprocess.run(search, capture_output=True, text=True, timeout=90)
         assert done.returncode == 1
-        return done.stderr.splitlines()[-1]
+        said[:] = done.stderr.splitlines()
+        return said[-1]
 
     assert "No Ray cluster answers" in refusal("--address", f"127.0.0.1:{free_port()}")
     keys = {
@@ -215,7 +226,13 @@ def test_a_set_up_that_cannot_work_says_why(make_cluster, tiny, tmp_path, monkey
     cluster, options = make_cluster(num_gpus=1)
     assert "no node has more than 1 GPUs" in refusal("--address", cluster.address, "--gpus", 2)
     if not shutil.which("nvidia-smi"):
-        assert "Keras cannot use it" in refusal("--address", cluster.address)
+        assert "Keras cannot use it" in refusal("--address", cluster.address, "--gpus", 1)
+        (tmp_path / "sees.py").write_text(
+            "import os\ndef gpus(config): raise ValueError(f'It sees {os.environ.get(\"CUDA_VISIBLE_DEVICES\")!r}')"
+        )
+        monkeypatch.chdir(tmp_path)
+        assert "It sees ''" in refusal("--address", cluster.address, "--trials", 1, "--set", "extractor=sees:gpus")
+        assert sum(line.startswith("Training on the CPU: Ray found a GPU") for line in said) == 1
     (tmp_path / "site").mkdir()
     (tmp_path / "site" / "sitecustomize.py").write_text("import sys; sys.modules['widtune'] = None")
     with monkeypatch.context() as patch:

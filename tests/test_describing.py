@@ -31,3 +31,11 @@ def test_a_thorough_fit_sets_a_hand_with_another_pen_size_and_slant_further_abov
         likeness, own = np.einsum("avd,bd->abv", vectors[:, 1:], vectors[:, 0]), np.eye(len(varied), dtype=bool)
         margins[thorough] = (likeness[own].mean() - likeness[~own].mean()) / likeness[~own].std()
     assert margins[True] > 1.1 * margins[False], margins
+
+
+def test_a_scan_too_large_to_enlarge_in_full_comes_out_at_the_size_of_its_crop():
+    grey = render_page(0, 0)
+    preparation = Preparation.fit(Config(writing_size=24), Scan.clean(grey, "clean").size, characters=False)
+    assert preparation.enlarge > 2
+    sheet = np.pad(grey, ((0, 4000), (0, 3000)), constant_values=int(np.median(grey)))
+    assert preparation.apply([sheet]).size == pytest.approx(preparation.apply([grey]).size, rel=0.05)

@@ -88,6 +88,13 @@ def test_the_production_model_loads_in_a_fresh_process_with_the_same_answers(hom
     assert json.loads(printed.stdout or "null") == api.identify(image.read_bytes()), printed.stderr
 
 
+def test_the_logged_models_signature_names_what_it_answers(home, page):
+    from mlflow.models import Model
+
+    (logged,) = (home / "artifacts").rglob("MLmodel")
+    assert set(Model.load(logged).signature.outputs.input_names()) >= {*api.identify(page(7))[0], "error"}
+
+
 def test_a_moved_or_copied_workspace_uses_its_own_files(home, page, tmp_path):
     copy = shutil.copytree(home, tmp_path / "a copy é%20")
     shutil.rmtree(home)
@@ -130,7 +137,8 @@ def test_one_real_passage_gets_one_name_however_it_was_saved(real_data):
     """In grey pencil, so a model of that collection is needed."""
     api.search("general", data=real_data / "csafe", trials=1, settings={"megapixels": 30}, progress=False)
     answers = {
-        Path(answer["image"]).name: answer for answer in api.identify(real_data.parent / "inputs", model="csafe/1")
+        Path(answer["image"]).name: answer
+        for answer in api.identify((real_data.parent / "inputs").glob("*.*[GgFf]"), model="csafe/1")
     }
     assert answers["clean.png"]["writer"] is not None
     for name, answer in answers.items():

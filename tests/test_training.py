@@ -144,3 +144,30 @@ def test_writers_who_differ_only_in_their_paper_score_at_chance(make_trial, tmp_
             Image.fromarray(noisy.astype(np.uint8)).save(tmp_path / "scans" / str(writer) / f"{page}.png")
     dataset = prepare(tmp_path / "scans", tmp_path / "paper", progress=False)
     assert finished(make_trial(dataset, descriptor=None), dataset).card.scores["test"]["top1"] <= 4 / 12
+
+
+OWN = """
+import keras
+
+@keras.saving.register_keras_serializable("own")
+class Shift(keras.layers.Layer):
+    def call(self, x):
+        return keras.ops.roll(x, {}, axis=-1)
+
+def build(config):
+    image = keras.Input((None, None, 1))
+    return keras.Model(image, Shift()(keras.layers.Conv2D(8, 4, 4)(image)))
+"""
+
+
+def test_each_model_runs_its_own_copy_of_a_users_extractor(make_trial, tiny, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "own.py").write_text(OWN.format(0))
+    model, scores = finished(make_trial(extractor="own:build"), tiny), []
+    for shift in (0, 1):
+        save_identifier(model, folder := tmp_path / str(shift))
+        (folder / "code").mkdir()
+        (folder / "code" / "own.py").write_text(OWN.format(shift))
+        scores.append(load_identifier(folder).judge([render_page(0, 9)]).scores)
+    np.testing.assert_array_equal(scores[0], model.judge([render_page(0, 9)]).scores)
+    assert np.abs(scores[0] - scores[1]).max() > 0.01

@@ -9,7 +9,7 @@ from widtune.search.journal import Journal
 from widtune.search.space import Space
 from widtune.search.storage import Storage
 from widtune.search.tuning import LATE_TRIES, Conductor
-from widtune.search.worker import asha_metrics
+from widtune.search.worker import asha_metrics, explain_crash
 
 
 def conductor_of(tmp_path, deadline=math.inf, **space):
@@ -36,3 +36,8 @@ def test_the_first_listed_config_is_never_pruned(tmp_path, cells, first):
         report = {"last": False, "kept": {"smooth": smooth}, "progress": 1 / 16}
         decisions[number] = scheduler.on_trial_result(None, trial, asha_metrics(report))
     assert decisions == {1: "CONTINUE", 0: first, 2: "STOP"}
+
+
+def test_a_worker_that_fails_with_an_error_is_not_said_to_lack_memory():
+    died = RuntimeError("The actor died.\nTraceback (most recent call last):\n  File x\nImportError: no data_prep\n")
+    assert explain_crash(died) == "Its worker failed: ImportError: no data_prep"

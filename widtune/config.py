@@ -181,10 +181,10 @@ class Config(Settings):
         """The module of a user's own extractor."""
         return None if self.extractor in STRIDES else self.extractor.partition(":")[0]
 
-    def changed(self, **changes: Any) -> "Config":
+    def changed(self, **changes: Any) -> Config:
         return Config.parse({**self.model_dump(), **changes})
 
-    def canonical(self) -> "Config":
+    def canonical(self) -> Config:
         """The simplest config that trains the same model, so that a search can skip duplicates."""
         aggregator = self.aggregator
         if self.extractor in STRIDES and not self.whole_page:

@@ -1,7 +1,6 @@
 """Changing who is in a model's gallery. Each change is a new version, and no training."""
 
 import shutil
-import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -13,13 +12,13 @@ from widtune.config import suggestion
 from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.layouts import Sample as File
 from widtune.data_prep.layouts import list_samples
+from widtune.data_prep.names import case_warnings, label
 from widtune.evaluation.corpus import Sample, read_labelled
 from widtune.recognition.enrolment import describe_all
 from widtune.recognition.gallery import Entry
 from widtune.recognition.identifier import Identifier
 from widtune.recognition.storage import OWN_CODE, save_identifier
 from widtune.recognition.threads import in_threads
-from widtune.search.storage import Storage
 from widtune.tracking.logged_model import fetch, register_derived
 from widtune.tracking.registry import SUCCEEDS, Version
 from widtune.tracking.workspace import PathLike
@@ -29,11 +28,11 @@ def enroll(
     source: PathLike, *, writer: str | None = None, model: str | None = None, workspace: PathLike | None = None
 ) -> dict[str, Any]:
     """Add a folder of writers or a manifest. With `writer`, `source` is an image or a folder in that one hand."""
-    if writer is not None and not writer.strip():
+    if writer is not None and not label(writer):
         raise WidtuneError("The writer's id cannot be blank.")
     if writer is None and Path(source).is_file() and Path(source).suffix.lower() not in (".csv", ".tsv", ".txt"):
         raise WidtuneError(f"Whose writing is {source}? Add --writer.")
-    files = [File(path, writer.strip()) for path in images_in(source)] if writer else list_samples(Path(source))
+    files = [File(path, label(writer)) for path in images_in(source)] if writer else list_samples(Path(source))
     labelled = [file for file in files if file.writer and file.split != "test"]
     if not labelled:
         raise WidtuneError(
@@ -45,7 +44,7 @@ def enroll(
         "test_pages": sum(bool(file.writer) for file in files) - len(labelled),
     }
 
-    with opened(workspace) as session:
+    with opened(workspace) as session, session.enrolled.adding() as keep:
 
         def add(identifier: Identifier) -> Identifier | None:
             describer, gallery = identifier.parts()
@@ -55,13 +54,12 @@ def enroll(
                 enrolled=sorted({sample.entry.writer for sample in fresh}),
                 new_writers=sorted({sample.entry.writer for sample in fresh} - set(gallery.writers)),
                 skipped=[problem for _, problems in read for problem in problems] + clashes,
+                warnings=case_warnings([*gallery.writers, *(sample.entry.writer for sample in fresh)]),
             )
             if not fresh:
                 return None
             # A retrained net must describe these pages anew, so the workspace keeps them.
-            for sample in fresh:
-                page = session.workspace.enrolled_page(sample.entry.digest)
-                Storage.at(page.parent).write(page.name, sample.stored[0])
+            keep({sample.entry.digest: sample.stored[0] for sample in fresh})
             added = describe_all(
                 describer, identifier.preparation, ((sample.entry, sample.images()) for sample in fresh)
             )
@@ -78,6 +76,8 @@ def forget(writer: str, *, model: str | None = None, workspace: PathLike | None 
     with opened(workspace) as session:
         name = session.registry.resolve(model).name
         held: list[Entry] = []
+        if writer not in session.load(session.registry.resolve(model)).writers:
+            writer = label(writer)
 
         def remove(identifier: Identifier) -> Identifier:
             entries = identifier.parts()[1].entries
@@ -88,13 +88,14 @@ def forget(writer: str, *, model: str | None = None, workspace: PathLike | None 
 
         result = change(session, model, "forget", remove)
         session.registry.set_forgotten(name, writer, True)
-        for entry in held:
-            session.workspace.enrolled_page(entry.digest).unlink(missing_ok=True)
+        shared = session.enrolled.release({entry.digest for entry in held})
         older = [version.number for version in session.registry.versions(name) if version.number < result["version"]]
         remains = [
             f"Older versions ({', '.join(map(str, older))}) keep whatever descriptors they had. "
             "To be rid of those, delete the versions, their runs and their files in MLflow."
         ]
+        if shared:
+            remains.append(f"{len(shared)} of their enrolled pages stay in the workspace, as another model uses them.")
         if any(entry.role == "trained" for entry in held):
             remains.append(
                 f"The net's weights and codebooks were fitted on this writer's pages. "
@@ -151,7 +152,7 @@ def derive(
     session: Session, parent: Version, identifier: Identifier, action: str, *, succeeds: bool = False
 ) -> Version:
     """`succeeds` tells other machines that it is about to take its parent's place in production."""
-    with tempfile.TemporaryDirectory() as scratch:
+    with session.workspace.scratch() as scratch:
         save_identifier(identifier, Path(scratch))
         if identifier.config.own_module:
             shutil.copytree(fetch(session.registry, parent) / OWN_CODE, Path(scratch, OWN_CODE))

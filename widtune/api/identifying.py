@@ -61,6 +61,8 @@ def identify(
                 if results:
                     results.add(of_file)
                 answers += of_file
+            for note in results.notes() if results else ():
+                console.out(note, highlight=False)
             return answers
 
 
@@ -70,7 +72,7 @@ def images_in(source: PathLike) -> list[Path]:
     return found
 
 
-def tracked(results: Iterable[Item], task: str, items: Sequence[Any], progress: bool) -> Iterable[Item]:
+def tracked[Item](results: Iterable[Item], task: str, items: Sequence[Any], progress: bool) -> Iterable[Item]:
     console = Console(stderr=True)
     hidden = not (progress and console.is_terminal and len(items) > 5)
     return track(results, task, total=len(items), console=console, transient=True, disable=hidden)

@@ -1,13 +1,17 @@
 """Moving the `production` alias, with the checks that make that safe."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from widtune.api.enrolling import derive, without_writers
 from widtune.api.evaluating import compare_on, labelled_pages
 from widtune.api.session import Session, opened
 from widtune.data_prep.errors import WidtuneError
+from widtune.data_prep.records import decode_page
 from widtune.data_prep.synthetic import render_page
 from widtune.evaluation.corpus import evenly
+from widtune.recognition.enrolment import describe_all
+from widtune.recognition.gallery import Entry
 from widtune.recognition.identifier import Identifier
 from widtune.reports.text import percent
 from widtune.tracking.registry import Version
@@ -25,10 +29,22 @@ def promote(model: str, *, why: str = "", force: bool = False, workspace: PathLi
             current = session.registry.production(candidate.name)
             if candidate == current:
                 return _result(candidate, current, [])
-            identifier = _working(session, candidate)
-            comparison = None if force or current is None else _check(session, current, candidate, identifier)
+            identifier = stored = _working(session, candidate)
+            lacking, comparison = _lacking(session, current, identifier), None
+            # Pages may have been enrolled since the candidate's search began.
+            retrained = current and current.tags.get("net") != candidate.tags.get("net")
+            carried = [entry for entry in lacking if retrained and stored.gallery and session.enrolled.has(entry)]
+            if carried:
+                pages = ((entry, [decode_page(session.enrolled.read(entry))]) for entry in carried)
+                describer, gallery = stored.parts()
+                identifier = stored.with_gallery(gallery + describe_all(describer, stored.preparation, pages))
+            if current and not force:
+                comparison = _check(session, current, candidate, identifier)
+            if carried:
+                candidate = derive(session, candidate, identifier, "enroll")
             why = f"{why} (forced)".strip() if force else why
-            return _move(session, candidate, current, "promote", why, restore=False) | {"comparison": comparison}
+            moved = _move(session, candidate, current, "promote", why, restore=False)
+            return moved | {"comparison": comparison, "carried_over": len(carried)}
 
 
 def rollback(
@@ -52,6 +68,22 @@ def _working(session: Session, version: Version) -> Identifier:
     return identifier
 
 
+def _lacking(session: Session, current: Version | None, identifier: Identifier) -> list[Entry]:
+    """The pages that were enrolled in production, and that this model does not hold."""
+    if current is None:
+        return []
+    held, forgotten = {entry.sheet for entry in _entries(identifier)}, session.registry.forgotten(current.name)
+    return [
+        entry
+        for entry in _entries(session.load(current))
+        if entry.role == "enrolled" and entry.sheet not in held and entry.writer not in forgotten
+    ]
+
+
+def _entries(identifier: Identifier) -> Sequence[Entry]:
+    return identifier.gallery.entries if identifier.gallery else ()
+
+
 def _check(session: Session, current: Version, candidate: Version, identifier: Identifier) -> dict[str, Any] | None:
     production = session.load(current)
     lost = sorted(set(production.writers) - set(identifier.writers) - set(session.registry.forgotten(current.name)))
@@ -59,6 +91,11 @@ def _check(session: Session, current: Version, candidate: Version, identifier: I
         raise WidtuneError(
             f"{candidate} lacks {len(lost)} of production's writers: {', '.join(lost[:10])}. Retrain with "
             f"`--from {current.name}`, which carries enrolled writers over, or add --force."
+        )
+    if pages := _lacking(session, current, identifier):
+        raise WidtuneError(
+            f"{candidate} lacks {len(pages)} pages that were enrolled in production, such as {pages[0].source}. "
+            f"Enroll them in {candidate}, or add --force."
         )
     if candidate.tags.get("net") == current.tags.get("net"):
         return None
@@ -99,4 +136,5 @@ def _result(version: Version, previous: Version | None, left_out: list[str]) -> 
         "version": version.number,
         "previous": previous and previous.number,
         "left_out": left_out,
+        "carried_over": 0,
     }

@@ -19,6 +19,7 @@ from widtune.recognition.gallery import Entry
 from widtune.search.driver import Driver, Options
 from widtune.search.job import own_code
 from widtune.search.journal import Journal
+from widtune.search.ownership import chosen_journal, holding
 from widtune.search.space import Space, find_space, load_space
 from widtune.search.storage import Storage
 from widtune.tracking.logged_model import fetch
@@ -101,10 +102,11 @@ def search(
                 f"A search for {model} is already running. Wait for it, or choose another --name."
             ) from None
         with lock:
-            journal = _chosen_journal(journal, store, resume, restart)
+            journal = chosen_journal(journal, store, session.tracker, resume=resume, restart=restart)
             if not resume:
                 shutil.rmtree(session.workspace.cache("searches") / model, ignore_errors=True)
-            result = Driver(journal, corpus, store, session.registry, options).run()
+            with holding(journal, store, session.workspace), session.enrolled.borrowed(enrolled):
+                result = Driver(journal, corpus, store, session.registry, options).run()
         return result | (
             {"samples": str(demo_samples(session.workspace))} if corpus.names == [DEMO] and corpus.synthetic else {}
         )
@@ -147,15 +149,13 @@ def _inheritance(session: Session, folder: Path) -> tuple[Config, list[tuple[Ent
     from widtune.recognition.description import read_description
 
     stored = read_description(folder)
-    enrolled = [
-        (entry, session.workspace.enrolled_page(entry.digest)) for entry in stored.entries if entry.role == "enrolled"
-    ]
-    if absent := sorted({entry.writer for entry, page in enrolled if not page.exists()}):
+    enrolled = [entry for entry in stored.entries if entry.role == "enrolled"]
+    if absent := sorted({entry.writer for entry in enrolled if not session.enrolled.has(entry)}):
         raise WidtuneError(
             f"The enrolled pages of {', '.join(absent[:10])} are not in this workspace. Retrain in the workspace that "
             "enrolled them, copy its `enrolled` folder here, or forget those writers."
         )
-    return stored.config, [(entry, page.read_bytes()) for entry, page in enrolled]
+    return stored.config, [(entry, session.enrolled.read(entry)) for entry in enrolled]
 
 
 def _starting_from(space: Space, config: Config, settings: Mapping[str, Any]) -> Space:
@@ -168,33 +168,3 @@ def _starting_from(space: Space, config: Config, settings: Mapping[str, Any]) ->
         if name in space.search and (name != "k" or config.aggregator == "akma")
     }
     return Space.parse(space.model_dump() | {"fixed": fixed, "cells": [first, *space.cells]})
-
-
-def _chosen_journal(fresh: Journal, storage: Storage, resume: bool, restart: bool) -> Journal:
-    try:
-        earlier = Journal.read(storage, fresh.model)
-    except OSError as error:
-        raise WidtuneError(f"The storage {storage.uri} cannot be reached: {error}") from error
-    unfinished = earlier if earlier and not earlier.done else None
-    if not resume:
-        if unfinished and not restart:
-            raise WidtuneError(
-                f"A search for {fresh.model} is unfinished. Add --resume to go on with it, or --restart to discard it."
-            )
-        if unfinished:
-            storage.delete(unfinished.folder)
-        return fresh
-    if unfinished is None:
-        raise WidtuneError(f"There is no unfinished search for {fresh.model} in {storage.uri}.")
-    differences = {
-        "space or its settings": unfinished.space.model_copy(update={"trials": 1})
-        != fresh.space.model_copy(update={"trials": 1}),
-        "data": unfinished.data != fresh.data,
-        "seed": unfinished.seed != fresh.seed,
-        "list of forgotten writers": unfinished.without != fresh.without,
-    }
-    if changed := [what for what, differs in differences.items() if differs]:
-        raise WidtuneError(
-            f"The {changed[0]} changed since this search began, so it cannot be resumed. Undo that, or use --restart."
-        )
-    return unfinished

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from widtune.data_prep.errors import WidtuneError
+from widtune.tracking.enrolled import EnrolledPages
 from widtune.tracking.logged_model import fetch
 from widtune.tracking.registry import Registry, Version
 from widtune.tracking.tracker import Tracker
@@ -21,8 +22,9 @@ class Session:
         self.workspace = Workspace.find(workspace)
         self.tracker = Tracker(self.workspace)
         self.registry = Registry(self.tracker)
+        self.enrolled = EnrolledPages(self.registry)
 
-    def load(self, version: Version) -> "Identifier":
+    def load(self, version: Version) -> Identifier:
         return _load(fetch(self.registry, version))
 
 
@@ -33,13 +35,15 @@ def opened(workspace: PathLike | None) -> Iterator[Session]:
         session = Session(workspace)
         with session.tracker.reaching():
             session.tracker.close_dead_runs()
+            session.workspace.sweep()
+            session.enrolled.sweep()
             yield session
     except OSError as error:
         raise WidtuneError(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.") from error
 
 
 @lru_cache(2)
-def _load(folder: Path) -> "Identifier":
+def _load(folder: Path) -> Identifier:
     """A registered version never changes, so a program's later calls need not load it again."""
     from widtune.recognition.storage import load_identifier
 

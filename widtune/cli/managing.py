@@ -117,6 +117,8 @@ def _describe_move(result: dict[str, Any]) -> None:
     if comparison := result.get("comparison"):
         scores = f"{percent(comparison['second']['top1'])} against production's {percent(comparison['first']['top1'])}"
         print(f"It scores {scores} on {comparison['first']['queries']} held-out queries.")
+    if result["carried_over"]:
+        print(f"A new version was made with the {result['carried_over']} enrolled pages that only production had.")
     if result["left_out"]:
         print(f"A new version was made without the forgotten writers: {', '.join(result['left_out'])}.")
     was = "already " if result["previous"] == result["version"] else "now "
@@ -156,7 +158,7 @@ def _describe_version(result: dict[str, Any]) -> None:
         f"{result['model']}/{result['version']} has {result['writers']} writers"
         + (", and is in production." if result["production"] else ".")
     )
-    for note in filter(None, [result["caveat"], *result.get("remains", [])]):
+    for note in filter(None, [result["caveat"], *result.get("remains", []), *result.get("warnings", [])]):
         print(note)
 
 

@@ -40,7 +40,7 @@ def identify(
         judged = [answer for answer in answers if "error" not in answer]
         if out:
             print(
-                f"Added {len(judged)} pages to {out}; "
+                f"Wrote {len(judged)} answers to {out}; "
                 f"{sum(answer['writer'] is not None for answer in judged)} have a name."
             )
         elif judged:

@@ -12,6 +12,7 @@ from widtune.config import Config
 from widtune.data_prep.cleanup import BLANK, ink_mask
 from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.lines import strips
+from widtune.data_prep.names import as_text
 from widtune.data_prep.records import Dataset, PageRecord, Split, decode_page, encode_page, page_digest
 from widtune.data_prep.samples import Sample as File
 from widtune.recognition.gallery import Entry
@@ -129,7 +130,7 @@ def read_labelled(file: File) -> tuple[list[Sample], list[dict[str, str]]]:
     samples, skipped = [], []
     try:
         for number, grey in file.read():
-            source = str(file.path) + f", page {number}" * (number > 1)
+            source = as_text(str(file.path)) + f", page {number}" * (number > 1)
             if not ink_mask(grey).any():
                 skipped.append({"file": source, "cause": BLANK})
                 continue

@@ -16,6 +16,15 @@ def has_gpu() -> bool:
     return any(str(device).lower().startswith(("gpu", "cuda")) for device in keras.distribution.list_devices())
 
 
+def gpu_problem() -> str | None:
+    """A GPU can be listed and still lack cuDNN, which only a convolution shows."""
+    if not has_gpu():
+        return "Keras cannot use it (an NVIDIA one needs widtune's `gpu` extra)"
+    with keras.device("gpu:0"):
+        keras.ops.convert_to_numpy(keras.layers.Conv2D(8, 3)(keras.ops.ones((2, 16, 16, 8))))
+    return None
+
+
 @cache
 def has_bfloat16() -> bool:
     """Whether the CPU has bfloat16 instructions. Without them that type is emulated, and far slower."""

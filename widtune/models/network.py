@@ -31,7 +31,7 @@ class Network:
         set_precision(self.extractor, choose_precision(self.config))
 
     @classmethod
-    def build(cls, config: Config, writers: int, levels: tuple[float, float]) -> "Network":
+    def build(cls, config: Config, writers: int, levels: tuple[float, float]) -> Network:
         keras.utils.set_random_seed(config.seed)
         extractor = build_extractor(config)
         feature = x = keras.Input((extractor.output_shape[-1],))
@@ -90,7 +90,7 @@ class Network:
             self.head.save(folder / "head.keras")
 
     @classmethod
-    def load(cls, folder: Path, config: Config, levels: tuple[float, float]) -> "Network":
+    def load(cls, folder: Path, config: Config, levels: tuple[float, float]) -> Network:
         extractor = keras.saving.load_model(folder / "extractor.keras", compile=False)
         head = None if config.decision == "gallery" else keras.saving.load_model(folder / "head.keras")
         return cls(config, extractor, head, levels)

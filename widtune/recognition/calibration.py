@@ -47,15 +47,15 @@ class Side:
     """How alike the hand is to the gallery's at large. Two common hands look alike more easily than two rare ones."""
 
     @classmethod
-    def of(cls, scores: np.ndarray, ink: Any) -> "Side":
+    def of(cls, scores: np.ndarray, ink: Any) -> Side:
         # The best score is passed over, since it may be the writer's own.
         rivals = -np.sort(-scores, axis=-1)[..., 1:4].clip(max=0)
         return cls(np.asarray(ink), rivals.sum(axis=-1) / 3 + 0.05)
 
-    def __getitem__(self, chosen: Any) -> "Side":
+    def __getitem__(self, chosen: Any) -> Side:
         return Side(self.ink[chosen], self.typicality[chosen])
 
-    def __setitem__(self, chosen: Any, side: "Side") -> None:
+    def __setitem__(self, chosen: Any, side: Side) -> None:
         self.ink[chosen], self.typicality[chosen] = side.ink, side.typicality
 
 

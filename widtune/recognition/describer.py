@@ -29,7 +29,7 @@ class Encoder:
         }
 
     @classmethod
-    def from_arrays(cls, block: Block, arrays: dict[str, np.ndarray], prefix: str) -> "Encoder":
+    def from_arrays(cls, block: Block, arrays: dict[str, np.ndarray], prefix: str) -> Encoder:
         def part(name: str) -> dict[str, np.ndarray]:
             start = f"{prefix}{name}."
             return {

@@ -32,7 +32,7 @@ class Codebook:
     """From 0, as in format 1, to 1, where all centres count alike. It keeps one striking habit from deciding."""
 
     @classmethod
-    def fit(cls, features: np.ndarray) -> "Codebook":
+    def fit(cls, features: np.ndarray) -> Codebook:
         from sklearn.cluster import KMeans
 
         mean = features.mean(axis=0)
@@ -95,7 +95,7 @@ class Metric:
     @classmethod
     def fit(
         cls, passages: np.ndarray, writers: np.ndarray, odd: np.ndarray, changes: np.ndarray, *, centre: bool
-    ) -> "Metric":
+    ) -> Metric:
         mean = passages.mean(axis=0) * centre
         names, labels = np.unique(writers, return_inverse=True)
         hands = np.stack([passages[labels == label].mean(axis=0) for label in range(len(names))])

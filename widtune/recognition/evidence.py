@@ -36,7 +36,7 @@ class Evidence:
         own_ink: np.ndarray,
         *,
         grows: bool = False,
-    ) -> "Evidence":
+    ) -> Evidence:
         """`other` are the scores of non-matches, some by `unseen` writers, and `own` those of matches."""
         x = np.log(other_ink)
         degree = 0 if np.ptp(x) < 0.5 else 1 if len(x) < 200 else 2

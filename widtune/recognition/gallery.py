@@ -29,7 +29,7 @@ class Entry:
     ink: float = 0.0
     size: float = 0.0
 
-    def measured(self, page: Page) -> "Entry":
+    def measured(self, page: Page) -> Entry:
         return replace(self, ink=page.ink, size=page.size)
 
 
@@ -40,7 +40,7 @@ class Gallery:
     """One for each entry, as float16."""
 
     @classmethod
-    def of(cls, entries: Sequence[Entry], descriptors: np.ndarray) -> "Gallery":
+    def of(cls, entries: Sequence[Entry], descriptors: np.ndarray) -> Gallery:
         return cls(list(entries), descriptors.astype(np.float16))
 
     @cached_property
@@ -84,9 +84,9 @@ class Gallery:
             scores[self.columns[writer]] = descriptor @ self.template(rows) if rows else -1
         return scores
 
-    def __add__(self, other: "Gallery") -> "Gallery":
+    def __add__(self, other: Gallery) -> Gallery:
         return Gallery([*self.entries, *other.entries], np.concatenate([self.descriptors, other.descriptors]))
 
-    def only(self, keep: Callable[[Entry], bool]) -> "Gallery":
+    def only(self, keep: Callable[[Entry], bool]) -> Gallery:
         rows = [row for row, entry in enumerate(self.entries) if keep(entry)]
         return Gallery([self.entries[row] for row in rows], self.descriptors[rows])

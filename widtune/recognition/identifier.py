@@ -54,7 +54,7 @@ class Identifier:
             )
         return self.describer, self.gallery
 
-    def with_gallery(self, gallery: Gallery) -> "Identifier":
+    def with_gallery(self, gallery: Gallery) -> Identifier:
         return replace(self, gallery=gallery, calibration=calibrate(gallery))
 
     def caveat(self, stranger_rate: float | None = None) -> str | None:

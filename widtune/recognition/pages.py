@@ -56,20 +56,23 @@ class Scan:
 
     pixels: np.ndarray
     size: float
+    enlarged: float = 1.0
+    """The factor that it was enlarged by, which for a large scan is less than was asked."""
 
     @classmethod
-    def clean(cls, grey: np.ndarray, binarize: str, enlarge: float = 1.0) -> "Scan":
-        grey = rescale(grey, _bounded(enlarge, grey), Image.Resampling.BICUBIC)
+    def clean(cls, grey: np.ndarray, binarize: str, enlarge: float = 1.0) -> Scan:
+        enlarge = _bounded(enlarge, grey)
+        grey = rescale(grey, enlarge, Image.Resampling.BICUBIC)
         mask = otsu_mask(grey) if binarize == "otsu" else ink_mask(grey)
         top, bottom, left, right = ink_box(mask, 0 if binarize == "none" else 16)
         mask = mask[top:bottom, left:right]
         pixels = 255 - grey[top:bottom, left:right] if binarize == "none" else mask.view(np.uint8) * 255
-        return cls(pixels, writing_size(mask))
+        return cls(pixels, writing_size(mask), enlarge)
 
-    def top(self, share: float) -> "Scan":
+    def top(self, share: float) -> Scan:
         """The first rows, with about this share of the ink."""
         ink = np.cumsum(self.pixels[:, ::4].sum(axis=1))
-        return Scan(self.pixels[: np.searchsorted(ink, share * ink[-1]) + 1], self.size)
+        return Scan(self.pixels[: np.searchsorted(ink, share * ink[-1]) + 1], self.size, self.enlarged)
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,7 @@ class Preparation:
     """The mean and deviation of training pixels."""
 
     @classmethod
-    def fit(cls, config: Config, size: float, characters: bool) -> "Preparation":
+    def fit(cls, config: Config, size: float, characters: bool) -> Preparation:
         zoom = config.scale * (config.writing_size / size if config.writing_size else 1)
         cell = config.patch_size if characters else 0
         follow_size = config.writing_size is not None and not characters
@@ -116,8 +119,9 @@ class Preparation:
 
     def usual_zoom(self, scan: Scan) -> float:
         """The size of a hand helps to tell it, so pages share one zoom unless that cannot be right."""
-        ratio = scan.size / self.size
-        return self.zoom / ratio if self.follow_size and ratio > SIZE_RANGE else self.zoom
+        zoom = self.zoom * self.enlarge / scan.enlarged
+        ratio = scan.size * zoom / self.letter
+        return zoom / ratio if self.follow_size and ratio > SIZE_RANGE else zoom
 
     def resize(self, scan: Scan, zoom: float, angle: float = 0.0) -> Page:
         """`angle` is the slope of the scan's lines, to be levelled."""

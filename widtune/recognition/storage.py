@@ -2,6 +2,9 @@
 
 import importlib
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -17,6 +20,7 @@ from widtune.recognition.identifier import Identifier
 
 OWN_CODE = "code"
 """The folder with the source of a user's own extractor."""
+_IMPORTING = threading.Lock()
 
 
 def save_identifier(identifier: Identifier, folder: Path) -> None:
@@ -41,14 +45,32 @@ def save_identifier(identifier: Identifier, folder: Path) -> None:
     description.write(folder)
 
 
+@contextmanager
+def _own_code(folder: Path, module: str) -> Iterator[None]:
+    """A model's own copy of its extractor's package, whatever else of that name this process has imported."""
+
+    def unload() -> dict[str, Any]:
+        top = module.partition(".")[0]
+        return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == top}
+
+    with _IMPORTING:
+        others = unload()
+        sys.path.insert(0, str(folder))
+        try:
+            importlib.import_module(module)  # It may define layers, which Keras must know before it loads them.
+            yield
+        finally:
+            sys.path.remove(str(folder))
+            unload()
+            sys.modules.update(others)
+
+
 def load_identifier(folder: Path) -> Identifier:
     stored = read_description(folder)
     try:
-        if module := stored.config.own_module:
-            # It may define layers, which Keras must know before it loads them.
-            sys.path.append(str(folder / OWN_CODE))
-            importlib.import_module(module)
-        network = Network.load(folder, stored.config, stored.preparation.levels)
+        module = stored.config.own_module
+        with _own_code(folder / OWN_CODE, module) if module else nullcontext():
+            network = Network.load(folder, stored.config, stored.preparation.levels)
         if not stored.blocks:
             return Identifier(network, stored.preparation, stored.card, stored.classes)
         arrays = dict(np.load(folder / "encoders.npz"))

@@ -16,7 +16,7 @@ MOST_THREADS = 8
 """Each holds a page, so this bounds the memory."""
 
 
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_threads[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Results in order. Only a few items are taken ahead of the consumer."""
     # Ray tells a trial its share of the cores in this variable.
     cores = int(os.environ.get("OMP_NUM_THREADS", cpu_count()))

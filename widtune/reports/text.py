@@ -29,12 +29,10 @@ def settings_line(values: Mapping[str, Any]) -> str:
     )
 
 
+def as_cell(value: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe. Manifests read that back."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip("'").startswith(tuple("=+-@\t\r")) else value
+
+
 def write_csv(file: TextIO, rows: Iterable[Sequence[Any]]) -> None:
-    """A cell that a spreadsheet would run as a formula gets a leading apostrophe. Manifests read that back."""
-    csv.writer(file).writerows(
-        [
-            f"'{cell}" if isinstance(cell, str) and cell.lstrip("'").startswith(tuple("=+-@\t\r")) else cell
-            for cell in row
-        ]
-        for row in rows
-    )
+    csv.writer(file).writerows(map(as_cell, row) for row in rows)

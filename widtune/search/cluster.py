@@ -8,7 +8,7 @@ import sys
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, chdir, contextmanager
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
@@ -32,7 +32,6 @@ QUIET = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "86400",
     "TUNE_MAX_PENDING_TRIALS_PG": "64",
-    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",
 }
 
 
@@ -71,10 +70,10 @@ def connected(address: str | None, debug: bool = False) -> Iterator[None]:
                 "log_to_driver": debug,
                 "logging_level": logging.INFO if debug else logging.CRITICAL,
             }
+            # Ray's socket paths must be short, which rules out the workspace.
+            scratch = tempfile.mkdtemp(prefix="wt", dir="/tmp" if os.name == "posix" else None)
+            stack.callback(shutil.rmtree, scratch, ignore_errors=True)
             if address is None:
-                # Ray's socket paths must be short, which rules out the workspace.
-                scratch = tempfile.mkdtemp(prefix="wt", dir="/tmp" if os.name == "posix" else None)
-                stack.callback(shutil.rmtree, scratch, ignore_errors=True)
                 options |= {"include_dashboard": False, "object_store_memory": 2**28, "_temp_dir": scratch}
                 # Ray would count cores that this process may not use, as under Slurm or taskset.
                 options["num_cpus"] = cpu_count()
@@ -82,7 +81,9 @@ def connected(address: str | None, debug: bool = False) -> Iterator[None]:
                 _check_address(address)
             stack.callback(ray.shutdown)
             try:
-                ray.init(address or "local", **options)
+                # Workers import from the driver's current folder first, which may hold another widtune.
+                with chdir(scratch):
+                    ray.init(address or "local", **options)
             except Exception as error:
                 raise WidtuneError(
                     f"Ray could not be {f'joined at {address}' if address else 'started'}: {error}"
@@ -152,7 +153,7 @@ def on_every_node(function: Callable[..., Any], *arguments: Any) -> Iterator[tup
         try:
             yield name, ray.get(call, timeout=CHECK_SECONDS)
         except ray.exceptions.RayError as error:
-            raise WidtuneError(f"Node {name} cannot run a task: {str(error).splitlines()[-1]}") from error
+            raise WidtuneError(f"Node {name} cannot run a task: {last_line(error)}") from error
 
 
 def check_nodes(storage: Storage, folder: str) -> None:
@@ -184,16 +185,21 @@ def check_nodes(storage: Storage, folder: str) -> None:
             raise WidtuneError(f"Node {name} cannot run trials: {problem}.")
 
 
-def check_gpu(gpus: float) -> None:
-    """Ray sees a GPU even where Keras cannot use it, and trials would then crawl on the CPU."""
+def gpu_problem(gpus: float) -> str | None:
+    """Why a trial could not train on a GPU. Ray also counts those that Keras has no driver or libraries for."""
     import ray
 
-    def usable() -> bool:
-        from widtune.models.devices import has_gpu
+    def problem() -> str | None:
+        from widtune.models.devices import gpu_problem
 
-        return has_gpu()
+        return gpu_problem()
 
-    if not ray.get(ray.remote(num_cpus=0, num_gpus=gpus, max_calls=1)(usable).remote()):
-        raise WidtuneError(
-            "Ray found a GPU, and Keras cannot use it. Install widtune's `gpu` extra there, or add --gpus 0."
-        )
+    try:
+        return ray.get(ray.remote(num_cpus=0, num_gpus=gpus, max_calls=1, max_retries=0)(problem).remote())
+    except ray.exceptions.RayError as error:
+        return f"trying it failed with {last_line(error)}"
+
+
+def last_line(error: BaseException) -> str:
+    """Ray's errors hold a whole traceback, with the cause at its end."""
+    return str(error).strip().splitlines()[-1].strip()[:500]

@@ -3,7 +3,6 @@
 import json
 import shutil
 import signal
-import tempfile
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -104,8 +103,11 @@ class Driver:
             cluster.check_nodes(self.storage, journal.folder)
             for dataset in self.corpus.datasets:
                 self.storage.share(dataset)
-        if resources.gpus:
-            cluster.check_gpu(resources.gpus)
+        if resources.gpus and (problem := cluster.gpu_problem(resources.gpus)):
+            if options.gpus:
+                raise WidtuneError(f"Ray found a GPU, but {problem}. Add --gpus 0 to train on the CPU.")
+            self.progress.say(f"Training on the CPU: Ray found a GPU, but {problem}.")
+            resources = cluster.share_out(nodes, trials, options.cpus, 0)
         self.progress.at_once = resources.at_once
         self.progress.say(
             f"Running {resources.at_once} at a time, each trial on {resources.cpus:g} CPUs and {resources.gpus:g} GPUs."
@@ -203,7 +205,7 @@ class Driver:
             "synthetic": self.corpus.synthetic,
             "seconds": round(journal.seconds, 1),
         }
-        with tempfile.TemporaryDirectory() as scratch, self.registry.tracker.reaching():
+        with self.registry.tracker.workspace.scratch() as scratch, self.registry.tracker.reaching():
             result["run_id"] = self.mirror.sync()
             report, title = Path(scratch, "report"), journal.model + " (synthetic)" * self.corpus.synthetic
             report.mkdir()

@@ -6,7 +6,7 @@ from typing import Any
 import ray
 
 from widtune.data_prep.errors import WidtuneError
-from widtune.search.worker import explain_failure
+from widtune.search.worker import explain_crash
 
 RESTARTS = 3
 
@@ -37,7 +37,7 @@ class Helper:
         try:
             return ray.get(self.begin(function, *arguments))
         except ray.exceptions.RayError as error:
-            raise WidtuneError(explain_failure(getattr(error, "cause", error))) from error
+            raise WidtuneError(explain_crash(error)) from error
 
     def close(self) -> None:
         if self.started:

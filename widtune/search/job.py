@@ -52,7 +52,11 @@ class Job:
 
     def enter(self, threads: float) -> Corpus:
         """Ready this process, before it loads Keras. Each node fetches the data once."""
+        import ray
+
         configure()
+        if not ray.get_gpu_ids():  # Ray leaves them all in sight of a worker that was given none.
+            os.environ.update(CUDA_VISIBLE_DEVICES="", HIP_VISIBLE_DEVICES="")
         gc.set_threshold(200_000)  # Keras loads a quarter faster.
         count = str(max(1, int(threads)))
         os.environ.update(OMP_NUM_THREADS=count, TF_NUM_INTRAOP_THREADS=count, TF_NUM_INTEROP_THREADS=count)

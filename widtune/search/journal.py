@@ -10,6 +10,8 @@ from widtune.search.space import Space, Values
 from widtune.search.storage import Storage
 
 Outcome = Literal["running", "finished", "pruned", "out of time", "failed", "killed"]
+OWN = "journal.json"
+"""The journal's name in a workspace's own storage."""
 
 
 class TrialRecord(BaseModel):
@@ -55,14 +57,16 @@ class Journal(BaseModel):
     scores: dict[str, Any] | None = None
     """The winner's, once its model lies in storage."""
     done: bool = False
+    file: str = OWN
+    """Workspaces that share a storage each have their own."""
 
     @classmethod
-    def read(cls, storage: Storage, model: str) -> "Journal | None":
-        stored = storage.read(f"{model}/journal.json")
-        return None if stored is None else cls.model_validate_json(stored)
+    def read(cls, storage: Storage, model: str, file: str = OWN) -> Journal | None:
+        stored = storage.read(f"{model}/{file}")
+        return None if stored is None else cls.model_validate_json(stored).model_copy(update={"file": file})
 
     def write(self, storage: Storage) -> None:
-        storage.write(f"{self.model}/journal.json", self.model_dump_json().encode())
+        storage.write(f"{self.model}/{self.file}", self.model_dump_json().encode())
 
     @property
     def folder(self) -> str:

@@ -142,7 +142,7 @@ class Space(Settings):
             for name, values in dimension.when.items()
         )
 
-    def overridden(self, changes: Mapping[str, Any]) -> "Space":
+    def overridden(self, changes: Mapping[str, Any]) -> Space:
         """A value fixes a setting, a list or a range searches it, and a space's own keys are replaced."""
         fields = self.model_dump()
         for name, value in changes.items():

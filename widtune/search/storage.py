@@ -21,7 +21,7 @@ class Storage:
     uri: str
 
     @classmethod
-    def at(cls, place: str | Path) -> "Storage":
+    def at(cls, place: str | Path) -> Storage:
         scheme = urlsplit(str(place)).scheme
         if "://" in str(place) and scheme not in ("s3", "file"):
             raise WidtuneError(f"--storage must be a folder or s3://BUCKET/PREFIX; got {place}.")
@@ -40,10 +40,13 @@ class Storage:
     def _system(self) -> fs.FileSystem:
         if self.is_folder:
             return fs.LocalFileSystem()
+        endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+        region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
         return fs.S3FileSystem(
-            endpoint_override=os.environ.get("AWS_ENDPOINT_URL"),
-            # Without a region, the library would ask the cloud's metadata service for one.
-            region=os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1",
+            endpoint_override=endpoint,
+            # Amazon serves a bucket only from its own region, and other servers take the first one. With none
+            # given, the library would ask the cloud's metadata service.
+            region=region or ("us-east-1" if endpoint else fs.resolve_s3_region(urlsplit(self.uri).netloc)),
             connect_timeout=5,
             request_timeout=120,
         )
@@ -53,6 +56,10 @@ class Storage:
 
     def exists(self, name: str) -> bool:
         return self._system.get_file_info(self._path(name)).type != fs.FileType.NotFound
+
+    def names(self, folder: str) -> list[str]:
+        found = self._system.get_file_info(fs.FileSelector(self._path(folder), allow_not_found=True))
+        return sorted(info.base_name for info in found)
 
     def read(self, name: str) -> bytes | None:
         if not self.exists(name):

@@ -16,7 +16,7 @@ from widtune.search.cluster import Resources
 from widtune.search.job import Job
 from widtune.search.journal import Journal, Outcome, TrialRecord
 from widtune.search.proposer import Proposer
-from widtune.search.worker import STAGES, asha_metrics, explain_failure, run_trial
+from widtune.search.worker import STAGES, asha_metrics, explain_crash, run_trial
 from widtune.training.rungs import REDUCTION
 
 RESTARTS = 2
@@ -147,7 +147,7 @@ class _Live:
     def __getstate__(self) -> dict[str, Any]:
         return {}
 
-    def __deepcopy__(self, _: Any) -> "_Live":
+    def __deepcopy__(self, _: Any) -> _Live:
         return self
 
 
@@ -186,6 +186,5 @@ class _Listener(_Live, tune.Callback):
         self.conductor.end(self._record(trial), "pruned")
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-        error = trial.get_pickled_error() or RuntimeError("its process was killed")
-        reason = f"Its process died {RESTARTS + 1} times, as happens when memory runs out. {explain_failure(error)}"
+        reason = explain_crash(trial.get_pickled_error() or RuntimeError("its process was killed"))
         self.conductor.end(self._record(trial), "failed", reason)

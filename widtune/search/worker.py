@@ -3,7 +3,6 @@
 import gc
 import json
 import math
-import resource
 import sys
 import tempfile
 import time
@@ -13,10 +12,13 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import psutil
+
 from widtune.config import Config
 from widtune.data_prep.errors import WidtuneError
 from widtune.evaluation.corpus import Corpus
 from widtune.recognition.gallery import Entry
+from widtune.search.cluster import last_line
 from widtune.search.job import Job
 from widtune.training.material import load_material
 from widtune.training.rungs import RUNGS
@@ -43,7 +45,7 @@ def _keras() -> Any:
     return keras
 
 
-def _open_trial(job: Job, corpus: Corpus, config: Config, number: int | None = None) -> "Trial":
+def _open_trial(job: Job, corpus: Corpus, config: Config, number: int | None = None) -> Trial:
     from widtune.training.trial import Trial
 
     trial = Trial(config, load_material(corpus, config, job.space.query, job.cache, job.without), job.cache)
@@ -81,6 +83,15 @@ def explain_failure(error: BaseException) -> str:
     if isinstance(error, MemoryError) or kind in ("ResourceExhaustedError", "OutOfMemoryError"):
         return "It ran out of memory. Lower patch_size, tuple_size or batch_size, or raise accumulate."
     return str(error) if isinstance(error, WidtuneError) else f"{kind}: {' '.join(str(error).split())[:500]}"
+
+
+def explain_crash(error: BaseException) -> str:
+    """Of an error that Ray raised for a worker: the worker's own, unless it died without one."""
+    if isinstance(cause := getattr(error, "cause", None), WidtuneError | MemoryError):
+        return explain_failure(cause)
+    if "Traceback" in str(error) or cause:
+        return f"Its worker failed: {last_line(error)}"
+    return f"Its process died again and again, as happens when memory runs out. {explain_failure(error)}"
 
 
 def get_ready(job: Job, threads: float, config: Config) -> None:
@@ -148,4 +159,12 @@ def estimate(job: Job, threads: float, configs: Sequence[Config]) -> tuple[list[
             rates[config.extractor] = min(times) / batch[0].size
         material = load_material(corpus, config, job.space.query, job.cache, job.without)
         seconds.append(rates[config.extractor] * math.prod(budget(Sampler.of(config, material))))
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return seconds, _peak_bytes()
+
+
+def _peak_bytes() -> int:
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import tempfile
 import warnings
 from collections.abc import Mapping
 from importlib import metadata
@@ -23,10 +22,8 @@ NOT_TO_ANSWER = {"ray", "optuna", "matplotlib", "typer", "fastapi", "uvicorn", "
 def register(registry: Registry, name: str, folder: Path, run_id: str, tags: Mapping[str, str]) -> Version:
     """Log a saved identifier under a run, and make it the next version of `name`."""
     import mlflow.pyfunc
-    from mlflow.models import ModelSignature
-    from mlflow.types import ColSpec, Schema
 
-    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+    with registry.tracker.workspace.scratch() as scratch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*input example")  # It would be someone's handwriting.
         # The source goes along, since no package index has it and a requirement by name could find a stranger's.
         code, ignore = Path(scratch, "widtune"), shutil.ignore_patterns("__pycache__")
@@ -37,7 +34,7 @@ def register(registry: Registry, name: str, folder: Path, run_id: str, tags: Map
             loader_module=__name__,
             data_path=str(shutil.copytree(folder, Path(scratch, MODEL))),
             code_paths=[str(code)],
-            signature=ModelSignature(Schema([ColSpec("binary", "image")])),
+            signature=_signature(),
             pip_requirements=_requirements(),
         )
         registry.client.log_artifacts(run_id, str(Path(scratch, "model")), "model")
@@ -72,9 +69,27 @@ def fetch(registry: Registry, version: Version) -> Path:
     with tracker.workspace.lock(f"download-{version.run_id}"):
         if not folder.exists():
             folder.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-                Path(download(scratch)).rename(folder)
+            with tracker.workspace.scratch() as scratch:
+                Path(download(str(scratch))).rename(folder)
     return folder
+
+
+def _signature() -> Any:
+    from mlflow.models import ModelSignature
+    from mlflow.types.schema import Array, ColSpec, Object, Property, Schema
+
+    # A page that cannot be judged has only its image and an error.
+    kinds: dict[str, Any] = {
+        "page": "long",
+        "writer": "string",
+        "reason": "string",
+        "candidates": Array(Object([Property("writer", "string"), Property("probability", "double")])),
+        "calibrated": "boolean",
+        "synthetic": "boolean",
+        "error": "string",
+    }
+    outputs = [ColSpec(kind, name, required=False) for name, kind in kinds.items()]
+    return ModelSignature(Schema([ColSpec("binary", "image")]), Schema([ColSpec("long", "image"), *outputs]))
 
 
 def _requirements() -> list[str]:
@@ -83,7 +98,7 @@ def _requirements() -> list[str]:
 
 
 class _Pyfunc:
-    def __init__(self, identifier: "Identifier") -> None:
+    def __init__(self, identifier: Identifier) -> None:
         self.identifier = identifier
 
     def predict(self, model_input: Any, params: Any = None) -> list[dict[str, Any]]:

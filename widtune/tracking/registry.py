@@ -34,7 +34,7 @@ class Version:
         return f"{self.name}/{self.number}"
 
     @classmethod
-    def of(cls, version: ModelVersion) -> "Version":
+    def of(cls, version: ModelVersion) -> Version:
         return cls(version.name, int(version.version), str(version.run_id), str(version.source), version.tags)
 
 
@@ -58,7 +58,7 @@ class Registry:
             return found
         names = [model.name for model in self.models()]
         hint = suggestion(name, names) if names else "Make one with `widtune search`."
-        raise WidtuneError(f"There is no model {name!r}. {hint}")
+        raise WidtuneError(f"There is no model {name!r}{' that this user may see' * self.tracker.remote}. {hint}")
 
     def versions(self, name: str) -> list[Version]:
         """The oldest first."""
@@ -92,6 +92,8 @@ class Registry:
         if not self.find(name):
             with suppress(MlflowException):  # Another process may have been first.
                 self.client.create_registered_model(name, {"widtune": "true"})
+            if not self.find(name):
+                raise WidtuneError(f"The model {name!r} is another user's, or cannot be made. Choose another name.")
         made = next((version for version in self.versions(name) if version.run_id == run_id), None)
         return made or Version.of(self.client.create_model_version(name, source, run_id, dict(tags)))
 

@@ -10,12 +10,12 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
+from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
-from filelock import Timeout
 from mlflow import MlflowClient
-from mlflow.entities import Run
+from mlflow.entities import Experiment, Run
 from mlflow.exceptions import MlflowException
 
 from widtune.data_prep.errors import WidtuneError
@@ -34,7 +34,12 @@ ABSOLUTE_PATHS = (
 
 
 def missing(error: MlflowException) -> bool:
-    return error.error_code == "RESOURCE_DOES_NOT_EXIST"
+    """A server with logins does not tell a user who is no admin whether a thing is absent or only not theirs."""
+    return error.error_code == "RESOURCE_DOES_NOT_EXIST" or _status(error) == HTTPStatus.FORBIDDEN
+
+
+def _status(error: Exception) -> int | None:
+    return error.get_http_status_code() if isinstance(error, MlflowException) else None
 
 
 class Tracker:
@@ -62,8 +67,10 @@ class Tracker:
             yield
         except (MlflowException, sqlite3.Error) as error:
             message = " ".join(str(error).replace(self.uri, self.address).split())
-            if "401" in message or "403" in message:
+            if _status(error) == HTTPStatus.UNAUTHORIZED:
                 message = "it refused the login. Set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD"
+            elif _status(error) == HTTPStatus.FORBIDDEN:
+                message = "this user has no permission for that. Ask the server's admin"
             elif "Max retries exceeded" in message:
                 message = "it does not answer"
             raise WidtuneError(f"MLflow at {self.address}: {message[:300]}.") from error
@@ -73,16 +80,25 @@ class Tracker:
         if chosen := os.environ.get("MLFLOW_EXPERIMENT_ID"):
             return chosen
         name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or "widtune"
-        if not (found := self.client.get_experiment_by_name(name)):
+        if not (found := self._find_experiment(name)):
             location = None if self.remote else self.workspace.artifacts.as_uri()
             with suppress(MlflowException):  # Another process may have been first.
                 self.client.create_experiment(name, location, {"mlflow.experimentKind": "custom_model_development"})
-            found = self.client.get_experiment_by_name(name)
+            found = self._find_experiment(name)
         if found is None or found.lifecycle_stage != "active":
             raise WidtuneError(
-                f"The MLflow experiment {name!r} is deleted or cannot be made. Set MLFLOW_EXPERIMENT_NAME."
+                f"The MLflow experiment {name!r} is deleted, is another user's or cannot be made. "
+                "Set MLFLOW_EXPERIMENT_NAME."
             )
         return found.experiment_id
+
+    def _find_experiment(self, name: str) -> Experiment | None:
+        try:
+            return self.client.get_experiment_by_name(name)
+        except MlflowException as error:
+            if missing(error):
+                return None
+            raise
 
     def find_runs(self, where: str, most: int = 50_000) -> list[Run]:
         """The newest first."""
@@ -104,11 +120,7 @@ class Tracker:
             return False
         if self.remote and tags["widtune.place"] != self.place:
             return time.time() - float(tags["widtune.heartbeat"]) < SILENCE_SECONDS
-        try:
-            with self.workspace.lock(f"search-{tags['widtune.model']}").acquire(blocking=False):
-                return False
-        except Timeout:
-            return True
+        return self.workspace.is_locked(f"search-{tags['widtune.model']}")
 
     def _open_database(self) -> None:
         """Create it whole or not at all, and point it at this folder's files if it was moved or copied."""

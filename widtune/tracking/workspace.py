@@ -2,12 +2,16 @@
 
 import os
 import re
+import shutil
 import unicodedata
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
-from filelock import BaseFileLock, FileLock
+from filelock import BaseFileLock, FileLock, Timeout
 
 from widtune.data_prep.errors import WidtuneError
 
@@ -34,7 +38,7 @@ class Workspace:
     root: Path
 
     @classmethod
-    def find(cls, given: PathLike | None = None) -> "Workspace":
+    def find(cls, given: PathLike | None = None) -> Workspace:
         root = Path(given or os.environ.get("WIDTUNE_HOME") or platformdirs.user_data_dir("widtune"))
         root = root.expanduser().resolve()
         # It holds people's handwriting, so a new one is its owner's alone.
@@ -66,7 +70,40 @@ class Workspace:
         """Anything under `cache` can be deleted while no command runs."""
         return self.root / "cache" / kind
 
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A temporary folder. If its process is killed, `sweep` removes it."""
+        folder = self.cache("scratch") / uuid.uuid4().hex
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(folder.with_suffix(".lock")):
+                folder.mkdir()
+                yield folder
+        finally:
+            _remove_scratch(folder)
+
+    def sweep(self) -> None:
+        for folder in self.cache("scratch").glob("*/"):
+            if not _is_held(FileLock(folder.with_suffix(".lock"))):
+                _remove_scratch(folder)
+
     def lock(self, name: str) -> BaseFileLock:
         """Released by the system when its holder dies, however that happens."""
         (self.root / "locks").mkdir(exist_ok=True)
         return FileLock(self.root / "locks" / f"{name}.lock")
+
+    def is_locked(self, name: str) -> bool:
+        return _is_held(self.lock(name))
+
+
+def _is_held(lock: BaseFileLock) -> bool:
+    try:
+        with lock.acquire(blocking=False):
+            return False
+    except Timeout:
+        return True
+
+
+def _remove_scratch(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.with_suffix(".lock").unlink(missing_ok=True)

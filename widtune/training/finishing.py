@@ -35,7 +35,7 @@ class Finisher:
     """Otherwise the blocks are those that the trial was last scored with, which are ready."""
 
     @classmethod
-    def of(cls, trial: Trial, corpus: Corpus) -> "Finisher":
+    def of(cls, trial: Trial, corpus: Corpus) -> Finisher:
         """If time ran out before the trial's end, the user is waiting."""
         return cls(trial.kept_network(), trial.material, corpus, trial.cache, thorough=trial.reports[-1]["complete"])
 

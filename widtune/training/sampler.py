@@ -34,7 +34,7 @@ class Sampler:
         self._dealt = (-1, np.empty(0), np.empty(0))
 
     @classmethod
-    def of(cls, config: Config, material: Material) -> "Sampler":
+    def of(cls, config: Config, material: Material) -> Sampler:
         entries, pages = zip(*material.fitted, strict=True)
         labels = np.unique([entry.writer for entry in entries], return_inverse=True)[1]
         return cls(config, material.preparation, pages, labels.tolist())
