@@ -209,7 +209,7 @@ def _grey(image: Image.Image) -> np.ndarray:
     # A fax's pixels are two or four times as tall as they are wide.
     if (coarse := min(across, down)) > 0 and 1.25 < max(across, down) / coarse < 4.5:
         size = round(image.width * max(1, down / across)), round(image.height * max(1, across / down))
-        image = image.resize(size, Image.Resampling.NEAREST)
+        image = image.resize(size, Image.Resampling.BICUBIC)
     return np.asarray(image)
 
 

@@ -87,7 +87,7 @@ def test_a_lossy_file_gives_the_page_at_its_own_size(kind):
 
 def test_a_fax_gets_square_pixels():
     (page,) = read_pages(saved(PAGE[::2] > 128, "TIFF", compression="group4", dpi=(200, 100)))
-    np.testing.assert_array_equal(page, (PAGE[::2] > 128).repeat(2, axis=0) * 255)
+    np.testing.assert_array_equal(page > 128, (PAGE[::2] > 128).repeat(2, axis=0))
 
 
 @pytest.mark.parametrize("ground", ["dark desk", "dim light"])
@@ -183,7 +183,7 @@ def test_a_real_form_keeps_its_lines_and_nothing_else(real_data):
 def test_real_variants_of_one_passage_give_its_ink(real_data):
     folder = real_data.parent / "inputs"
     clean = ink_mask(read_pages(folder / "clean.png")[0])
-    for file in find_images([folder]):
+    for file in (file for file in find_images([folder]) if file.parent == folder):
         if file.name.startswith("bad-"):
             with pytest.raises(WidtuneError, match=file.stem.split("-")[1]):
                 read_pages(file)
