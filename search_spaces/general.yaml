@@ -1,7 +1,7 @@
 # The best model for your own scans.
 #   widtune search general --data FOLDER_OR_MANIFEST
-# Cost: 10 to 15 minutes on two cores for a few hundred pages. For a better model, raise --trials or
-# --set megapixels=...; for a first one soon, give --minutes.
+# Cost: for a few hundred pages on two cores, a quarter of an hour with bfloat16, and over twice that without.
+# For a better model, raise --trials or --set megapixels=...; for one at once, `enroll --from base`.
 
 query: short
 trials: 8

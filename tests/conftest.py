@@ -1,6 +1,9 @@
+import json
 import os
 import shutil
 import subprocess
+import sys
+from contextlib import nullcontext
 from itertools import zip_longest
 from pathlib import Path
 
@@ -17,6 +20,8 @@ for name in [
 ]:
     del os.environ[name]
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", HF_HUB_OFFLINE="1")
+# Each of the two test processes keeps to one core.
+os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"), "1"))
 
 
 def pytest_addoption(parser):
@@ -25,7 +30,7 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(items):
     """The longest tests first, a short one after each, so that both test processes end together."""
-    long = ("outlasts", "prints_its_result", "pages_on", "goes_on_after", "two_months", "fails_alone", "two_searches")
+    long = ("outlasts", "prints_its_result", "goes_on_after", "pages_on", "cannot_work", "fails_alone", "two_searches")
     slow = [item for word in long for item in items if word in item.name]
     rest = [item for item in items if item not in slow]
     items[:] = [item for pair in zip_longest(slow, rest) for item in pair if item is not None]
@@ -61,50 +66,101 @@ def tiny(tmp_path_factory):
 def make_trial(tiny, tmp_path_factory):
     from widtune.config import Config
     from widtune.evaluation.corpus import Corpus
-    from widtune.training.material import load_material
+    from widtune.training.data import load_data
     from widtune.training.trial import Trial
 
     cache = tmp_path_factory.mktemp("cache")
 
     def make(dataset=tiny, **settings):
         config = Config.parse({"megapixels": 0.3, "batch_size": 6, "descriptor": [{}], **settings})
-        return Trial(config, load_material(Corpus([dataset]), config, "short", cache), cache)
+        return Trial(config, load_data(Corpus([dataset]), config, "short", cache), cache)
 
     return make
 
 
-@pytest.fixture(scope="session")
-def demo(tmp_path_factory):
-    """A small demo search from the command line, once for all test processes. Under strace, if there is one."""
+def once(tmp_path_factory, name, make):
+    """A folder that `make` fills, once for all test processes."""
     folder = tmp_path_factory.getbasetemp()
-    folder = (folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "demo"
+    folder = (folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / name
     with FileLock(folder.with_suffix(".lock")):
         if not folder.exists():
             folder.mkdir()
-            trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,bind,sendto,sendmsg", "-o", folder / "trace"]
-            search = command(
-                "search", "demo", "--trials", 3, "--set", "megapixels=6", "--json", "--workspace", folder / "home"
-            )
-            # The search must keep to loopback by itself, without the variables set above.
-            bare = {name: value for name, value in environment().items() if not name.startswith(("RAY_", "MLFLOW_"))}
-            # As in a clone after `pip install .`: the current folder holds a widtune that is not the installed one.
-            (folder / "widtune").mkdir()
-            (folder / "widtune" / "__init__.py").write_text("raise ImportError('not the installed widtune')")
-            with (folder / "stdout").open("w") as out, (folder / "stderr").open("w") as err:
-                traced = (trace if shutil.which("strace") else []) + search
-                subprocess.run(traced, stdout=out, stderr=err, env=bare, cwd=folder)
+            make(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """A small demo search from the command line. Under strace, if there is one."""
+
+    def search(folder):
+        trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,bind,sendto,sendmsg", "-o", folder / "trace"]
+        options = ["--trials", 3, "--set", "megapixels=4", "--json", "--workspace", folder / "home"]
+        # The search must keep to loopback by itself, without the variables set above.
+        bare = {
+            name: value
+            for name, value in environment().items()
+            if not name.startswith(("RAY_", "MLFLOW_", "ORT_", "OMP_"))
+        }
+        # As in a clone after `pip install .`: the current folder holds a widtune that is not the installed one.
+        (folder / "widtune").mkdir()
+        (folder / "widtune" / "__init__.py").write_text("raise ImportError('not the installed widtune')")
+        with (folder / "stdout").open("w") as out, (folder / "stderr").open("w") as err:
+            traced = (trace if shutil.which("strace") else []) + command("search", "demo", *options)
+            subprocess.run(traced, stdout=out, stderr=err, env=bare, cwd=folder)
+
+    folder = once(tmp_path_factory, "demo", search)
     assert (folder / "stdout").read_text(), (folder / "stderr").read_text()
     return folder
 
 
 @pytest.fixture
-def home(demo, tmp_path):
+def searched(demo, tmp_path):
     """This test's workspace: a copy of the demo's, with demo/1 in production."""
     from widtune import api
 
     shutil.copytree(demo / "home", tmp_path / "home")
     api.promote("demo")
     return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def enrolment(tmp_path_factory):
+    """`scans` of eight synthetic writers, and a workspace `home` in which they are enrolled from base as demo/1."""
+    from widtune import api
+    from widtune.data_prep.synthetic import write_collection
+
+    def enroll(folder):
+        scans = write_collection(folder / "scans", writers=8, pages=1)
+        api.enroll(scans, model="demo", start_from="base", workspace=folder / "home")
+
+    return once(tmp_path_factory, "enrolment", enroll)
+
+
+@pytest.fixture
+def home(enrolment, tmp_path):
+    """This test's workspace, with a model that needed no search."""
+    return shutil.copytree(enrolment / "home", tmp_path / "home")
+
+
+@pytest.fixture
+def without_ray(monkeypatch):
+    """Searches run their trials in this process, which has Keras already. Other tests run them under Ray."""
+    from widtune.search import cluster, helper, job, tuning, worker
+
+    def run(conductor, resources):
+        while trial := conductor.next_trial():
+            monkeypatch.setattr("ray.tune.report", lambda said: conductor.hear(trial, json.loads(said["message"])))
+            worker.run_trial({"number": trial.number, "config": trial.config.model_dump_json()}, conductor.job, 1)
+
+    monkeypatch.setattr(cluster, "connected", lambda address: nullcontext())
+    monkeypatch.setattr(cluster, "working_nodes", lambda: [{"Resources": {"CPU": 1}}])
+    monkeypatch.setattr(cluster, "on_every_node", lambda function: [function()])
+    monkeypatch.setattr(tuning.Conductor, "run", run)
+    monkeypatch.setattr(helper.Helper, "begin", lambda *_: None)
+    monkeypatch.setattr(helper.Helper, "call", lambda _, function, *arguments: function(*arguments))
+    monkeypatch.setattr(job, "_limit_devices", lambda threads: None)
+    monkeypatch.setattr("sys.path", sys.path[:])
 
 
 @pytest.fixture(scope="module")
@@ -118,7 +174,7 @@ def ray_running():
 
 @pytest.fixture
 def page(tmp_path):
-    """Writes a new synthetic page. The demo knows writers 0 to 29."""
+    """Writes a new synthetic page. `home` knows writers 0 to 7, and `searched` 0 to 29."""
     from PIL import Image
 
     from widtune.data_prep.synthetic import render_page

@@ -1,74 +1,116 @@
-"""On drawn descriptors, where strangers can be had by the thousand."""
+"""The gallery and the calibrator alone, on drawn embeddings, where strangers can be had by the thousand."""
 
 import numpy as np
 import pytest
 
-from widtune.recognition.calibration import Side, calibrate
+from widtune.recognition.calibrator import Comparison
 from widtune.recognition.encoding import unit
-from widtune.recognition.gallery import Entry, Gallery
+from widtune.recognition.gallery import Entry, Gallery, Quality
+from widtune.recognition.query import Look
+from widtune.training.calibration import fit_calibrator
+from widtune.training.probes import Probe
+from widtune.training.rehearsals import Tint
 
-INKS = (300, 80, 20, 20, 6)
+LENGTH, LETTER = 128, 20
 
 
 def writing(hands, ink, rng):
-    return unit(hands + rng.normal(size=hands.shape) * np.sqrt(0.3 + 60 / ink)).astype(np.float32)
+    noise = 0.6 + 60 / ink
+    vectors = unit(hands + rng.normal(size=hands.shape) * np.sqrt(noise)).astype(np.float32)
+    consistency = 1 / (1 + 2 * noise) + rng.normal(0, 0.02, len(hands))
+    return vectors, np.array([Quality(ink, LETTER, one) for one in consistency])
 
 
-def gallery_of(hands, rng):
-    roles = ("trained", "held out", "probe", "probe", "probe")
-    entries = [
-        Entry(f"{writer:04}", f"{writer}-{min(piece, 1)}", f"{writer}-{min(piece, 1)}", "", role, ink=ink)
-        for piece, (ink, role) in enumerate(zip(INKS, roles, strict=True))
-        for writer in range(len(hands))
+def gallery_of(writers, vectors, quality):
+    return Gallery.of([Entry(f"{writer:04}", "", "", "", "enrolled") for writer in writers], vectors, quality)
+
+
+@pytest.fixture(scope="module")
+def calibrator():
+    rng = np.random.default_rng(0)
+    hands = rng.normal(size=(110, LENGTH))
+    probes = [
+        Probe(str(writer), 0, 1 << part, Look(vector, Quality(*quality)))
+        for part, ink in enumerate((200, 200, 54, 18, 18, 6))
+        for writer, (vector, quality) in enumerate(zip(*writing(hands, ink, rng), strict=True))
     ]
-    return Gallery.of(entries, np.concatenate([writing(hands, ink, rng) for ink in INKS]))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("widtune.training.rehearsals.TINT_SHARE", 0)  # So that the queries are like those it saw.
+        patch.setattr("widtune.training.calibration.MOST_STEPS", 120)
+        return fit_calibrator(probes, Gallery.empty(LENGTH), LETTER, None)
 
 
-@pytest.mark.parametrize("writers", [40, 400])
-def test_the_rate_of_naming_strangers_is_held_at_every_amount_of_ink(writers):
-    rng = np.random.default_rng(writers)
-    hands = rng.normal(size=(writers + 1500, 256))
-    gallery = gallery_of(hands[:writers], rng)
-    calibration = calibrate(gallery)
-    for rate in (0.05, 0.2):
-        for ink in (8, 30, 250):
-            units = [calibration.units(scores, ink) for scores in gallery.scores(writing(hands[writers:], ink, rng))]
-            assert np.mean(np.array(units) >= calibration.threshold(rate)) <= rate
-    known = gallery.scores(writing(hands[:writers], 100, rng))
-    assert min(calibration.units(scores, 100) for scores in known) > calibration.threshold(0.05)
+def asked(calibrator, size, ink, known, rng):
+    """The probabilities for 2,000 queries, and the column of each one's writer if they are known."""
+    results, truths = [], []
+    for _ in range(20):
+        hands, truth = rng.normal(size=(size, LENGTH)), rng.integers(size, size=100)
+        vectors, quality = writing(hands[truth] if known else rng.normal(size=(100, LENGTH)), ink, rng)
+        scores = gallery_of(range(size), *writing(hands, 200, rng)).scores(vectors)
+        results.append(calibrator.assess(Comparison(scores, quality[:, None])).probabilities)
+        truths.append(truth)
+    return np.concatenate(results), np.concatenate(truths)
 
 
-def test_a_small_gallery_asks_more_of_more_writing_than_it_was_calibrated_on():
+@pytest.mark.parametrize("size", [1, 3, 30, 200])
+def test_the_rate_of_naming_strangers_is_held_and_used_across_its_whole_range(calibrator, size):
+    rng = np.random.default_rng(size)
+    for ink in (8, 30, 200):
+        best = asked(calibrator, size, ink, False, rng)[0].max(axis=1)
+        for rate in (0.01, 0.05, 0.2, 0.5, 0.99):
+            named = np.mean(best >= calibrator.threshold(rate, ink, size))
+            assert rate / 2 - 0.1 <= named <= rate + 2 * np.sqrt(rate * (1 - rate) / 110), (ink, rate)
+    probabilities, truth = asked(calibrator, size, 200, True, rng)
+    assert np.mean(probabilities[np.arange(len(truth)), truth] >= calibrator.threshold(0.05, 200, size)) > 0.99
+
+
+def test_probabilities_match_how_often_they_come_true(calibrator):
     rng = np.random.default_rng(0)
-    calibration = calibrate(gallery_of(rng.normal(size=(8, 256)), rng))
-    scores = np.array([calibration.usual_match(80), *[0] * 7])
-    assert calibration.units(scores, 80) > calibration.threshold(0.05) > calibration.units(scores, 800)
-
-
-def test_probabilities_match_how_often_they_come_true():
-    rng = np.random.default_rng(0)
-    hands = rng.normal(size=(1000, 96))
-    gallery = gallery_of(hands[:200], rng)
-    calibration = calibrate(gallery)
-    truth = np.concatenate([np.tile(np.arange(200), 4), np.arange(200, 1000)])
-    scores = gallery.scores(writing(hands[truth], 12, rng))
-    claimed = np.array([calibration.probabilities(row, 12).max() for row in scores])
-    right = scores.argmax(axis=1) == truth
+    (known, truth), (strangers, _) = (asked(calibrator, 10, 6, known, rng) for known in (True, False))
+    claimed = np.concatenate([known, strangers]).max(axis=1)
+    right = np.append(known.argmax(axis=1) == truth, np.zeros(len(strangers)))
     for band in (claimed < 0.3, (claimed >= 0.3) & (claimed < 0.7), claimed >= 0.7):
-        assert right[band].mean() == pytest.approx(claimed[band].mean(), abs=0.15)
+        assert right[band].mean() == pytest.approx(claimed[band].mean(), abs=0.1)
 
 
-def test_a_lead_that_speaks_for_one_hand_in_a_few_words_speaks_against_it_in_a_page():
+def pair(calibrator, similarity, ink, consistency):
+    vectors = np.array([[1, 0], [similarity, np.sqrt(1 - similarity**2)]])
+    quality = np.array([Quality(ink, LETTER, consistency)])
+    return calibrator.assess(Comparison(gallery_of([0], vectors[:1], quality).scores(vectors[1:]), quality[None]))
+
+
+def test_a_similarity_that_speaks_for_one_hand_in_a_word_speaks_against_it_in_a_page(calibrator):
+    assert pair(calibrator, 0.25, 6, 0.045).odds > 1 > pair(calibrator, 0.25, 200, 0.36).odds
+
+
+def test_two_samples_unlike_all_that_was_seen_are_not_thereby_alike(calibrator):
+    usual, odd = (pair(calibrator, 0.9, 200, consistency) for consistency in (0.36, 0.999))
+    assert usual.familiar and usual.odds > 100
+    assert not odd.familiar and abs(np.log(odd.odds)) < 0.5
+
+
+def test_a_tint_makes_strangers_alike_and_shows_in_their_consistency():
     rng = np.random.default_rng(0)
-    pairs = calibrate(gallery_of(rng.normal(size=(100, 256)), rng)).pairs
-    assert pairs.log_ratio(3.0, ink=6) > 0 > pairs.log_ratio(3.0, ink=150)
+    vectors, quality = writing(rng.normal(size=(2, LENGTH)), 200, rng)
+    tint = Tint(rng)
+    one, other = (tint(Probe(str(n), 0, 1, Look(vectors[n], Quality(*quality[n])))).first for n in range(2))
+    assert one.vector @ other.vector > vectors[0] @ vectors[1] + 0.1
+    assert one.quality.consistency > quality[0, 2] + 0.05
 
 
-def test_likelihood_ratios_are_bounded_by_the_writers_seen_and_few_writers_are_not_enough():
+def test_no_rate_is_shown_that_so_few_writers_or_so_small_a_gallery_could_not_show(calibrator):
+    shown = [calibrator.shows(rate, size) for rate, size in ((0.05, 100), (0.005, 100), (0.05, 10_000))]
+    assert shown == [True, False, False]
+    assert pair(calibrator, 0.8, 200, 0.36).probabilities.item() <= 111 / 112
+
+
+def test_a_writer_is_the_mean_of_their_pages_by_ink_and_pages_can_be_hidden():
     rng = np.random.default_rng(0)
-    calibration = calibrate(gallery_of(rng.normal(size=(10, 256)), rng))
-    assert np.exp(calibration.log_ratio(np.array([-1.0, 1.0]), Side(300, 0.1), Side(300, 0.1))) == pytest.approx(
-        [1 / 11, 11]
-    )
-    assert not calibration.holds(0.05)
-    assert calibrate(gallery_of(rng.normal(size=(3, 256)), rng)) is None
+    vectors, inks = unit(rng.normal(size=(150, LENGTH))).astype(np.float32), rng.uniform(5, 200, 150)
+    writers, query = np.arange(150) % 100, vectors[:1] + vectors[100:101]
+    gallery = gallery_of(writers, vectors, [Quality(ink) for ink in inks])
+    templates = unit(np.array([inks[writers == writer] @ vectors[writers == writer] for writer in range(100)]))
+    np.testing.assert_allclose(gallery.similarity(query), query @ templates.T, atol=0.005)
+    columns, scores = gallery.without(query, {0, 99})
+    assert columns.tolist() == list(range(99))
+    assert scores.similarity[0, 0] == pytest.approx(query[0] @ vectors[100], abs=0.005)

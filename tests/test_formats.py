@@ -16,8 +16,9 @@ from widtune.api.session import Session
 from widtune.data_prep import records
 from widtune.data_prep.records import Dataset, decode_page, page_digest
 from widtune.data_prep.synthetic import render_page
-from widtune.recognition import description
-from widtune.recognition.storage import load_identifier, save_identifier
+from widtune.recognition import metadata
+from widtune.recognition.storage import load_file, load_identifier
+from widtune.training.migration import migrate
 
 SAMPLES = ROOT / "tests" / "formats"
 
@@ -29,19 +30,20 @@ def test_every_format_of_data_set_opens(version):
     assert len(dataset.records) == 12
 
 
-@pytest.mark.parametrize("version", range(1, description.FORMAT_VERSION + 1))
-def test_every_format_of_model_gives_the_scores_that_it_gave(version):
-    model = load_identifier(SAMPLES / f"model-{version}")
-    scores = [model.judge([decode_page(png)]).scores for _, png in Dataset.open(SAMPLES / "data-1").read("test")]
+@pytest.mark.parametrize("version", range(1, metadata.FORMAT_VERSION + 1))
+def test_every_format_of_model_gives_the_scores_that_it_gave(version, tmp_path):
+    if version < 3:
+        migrate(SAMPLES / f"model-{version}", tmp_path / "migrated")
+    model = load_identifier(tmp_path / "migrated") if version < 3 else load_file(SAMPLES / f"model-{version}.widtune")
+    verdicts = [
+        model.judge(model.query([decode_page(png)])) for _, png in Dataset.open(SAMPLES / "data-1").read("test")
+    ]
+    recorded = json.loads((SAMPLES / f"model-{version}-scores.json").read_text())
     # Wide enough for another machine's choice of precision.
-    np.testing.assert_allclose(scores, json.loads((SAMPLES / f"model-{version}-scores.json").read_text()), atol=0.01)
-
-
-def test_a_model_in_format_1_gives_the_same_scores_once_saved_again(tmp_path):
-    older = load_identifier(SAMPLES / "model-1")
-    save_identifier(older, tmp_path)
-    page = [decode_page(next(Dataset.open(SAMPLES / "data-1").read("test"))[1])]
-    np.testing.assert_array_equal(load_identifier(tmp_path).judge(page).scores, older.judge(page).scores)
+    np.testing.assert_allclose([verdict.scores for verdict in verdicts], recorded, atol=0.01)
+    if version >= 3:
+        recorded = json.loads((SAMPLES / f"model-{version}-probabilities.json").read_text())
+        np.testing.assert_allclose([[*one.probabilities, one.threshold] for one in verdicts], recorded, atol=0.02)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +87,10 @@ def test_a_released_workspace_opens_whole(released, page, tmp_path):
         Image.fromarray(render_page(int(image.stem), 9, lines=2)).save(image)
     for model, answers in released["answers"].items():
         now = api.identify(images, model=model, stranger_rate=1)
-        assert [answer["writer"] for answer in now] == [answer["writer"] for answer in answers]
+        # Whom a stranger is likest is for the calibrator to say, and that is new.
+        for own, then, answer in zip(("writer-000", "writer-003", "Ada"), answers, now, strict=True):
+            assert (answer["writer"] == own) == (then["writer"] == own)
+    assert len(list((tmp_path / "home" / "migrated").iterdir())) == 3
     assert api.evaluate("letters/1")["test"]["queries"] == 5
     assert api.enroll(page(41), writer="Mary")["writers"] == 6
     assert api.promote("letters/2", force=True)["left_out"] == ["writer-003"]

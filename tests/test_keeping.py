@@ -18,7 +18,10 @@ from widtune.search.storage import Storage
 
 
 def enrolled(home):
-    return list((home / "enrolled").iterdir())
+    """Besides the pages that demo/1 began with."""
+    session = Session(home)
+    first = {entry.digest for entry in session.load(session.registry.resolve("demo/1")).gallery.entries}
+    return [page for page in (home / "enrolled").iterdir() if page.stem not in first]
 
 
 def copy_of_demo(home, **changes):
@@ -42,7 +45,7 @@ def test_forget_keeps_the_pages_that_another_model_uses(home, page):
 def test_forget_keeps_the_pages_that_a_model_on_another_server_uses(home, page, tmp_path, monkeypatch):
     api.enroll(page(40), writer="Ada")
     (kept,) = enrolled(home)
-    Session(tmp_path / "team")
+    api.models(workspace=tmp_path / "team")
     with monkeypatch.context() as patch:
         patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/team/mlflow.db")
         with Session(home).enrolled.adding() as keep:
@@ -51,10 +54,10 @@ def test_forget_keeps_the_pages_that_a_model_on_another_server_uses(home, page, 
     assert kept.exists()
 
 
-def test_pages_enrolled_while_a_search_ran_join_its_winner(home, page):
+def test_pages_enrolled_while_a_search_ran_join_its_winner(searched, page):
     api.enroll(page(40), writer="new")
     api.enroll(page(3, 60), writer="writer-003")
-    winner = copy_of_demo(home, tags={"net": "retrained"})
+    winner = copy_of_demo(searched, tags={**Session(searched).registry.resolve("demo/1").tags, "net": "retrained"})
     result = api.promote("demo")
     assert (result["carried_over"], result["version"]) == (2, winner.number + 1)
     assert api.identify(page(40, 51))[0]["writer"] == "new"
@@ -74,7 +77,7 @@ def test_the_next_command_clears_up_after_a_killed_enrolment(home, page, tmp_pat
         "Registry.create = lambda *_: os._exit(9); api.enroll(sys.argv[1], writer='lost')"
     )
     assert subprocess.run([sys.executable, "-c", script, page(41)]).returncode == 9
-    assert (len(enrolled(home)), any((home / "cache" / "scratch").iterdir())) == (2, True)
+    assert (len(list((home / "enrolled").iterdir())), any((home / "cache" / "scratch").iterdir())) == (8 + 2, True)
     api.models()
     assert (len(enrolled(home)), any((home / "cache" / "scratch").iterdir())) == (1, False)
 

@@ -39,8 +39,8 @@ def test_the_private_ray_method_that_we_replace_still_exists():
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
 
 
-def test_mlflow_has_a_parent_a_child_for_each_trial_and_the_reports(home):
-    tracker = Session(home).tracker
+def test_mlflow_has_a_parent_a_child_for_each_trial_and_the_reports(searched):
+    tracker = Session(searched).tracker
     (parent,) = tracker.find_runs("tags.`widtune.run` = 'search'")
     children = tracker.find_runs(f"tags.`mlflow.parentRunId` = '{parent.info.run_id}'")
     assert len(children) == 3
@@ -52,13 +52,13 @@ def test_mlflow_has_a_parent_a_child_for_each_trial_and_the_reports(home):
         assert run.data.tags["code_version"].startswith("0.")
     assert sum(run.data.tags["winner"] == "true" for run in children) == 1
     assert parent.data.metrics["test_queries"] == 30
-    files = {path.name for path in (home / "artifacts" / parent.info.run_id).rglob("*")}
+    files = {path.name for path in (searched / "artifacts" / parent.info.run_id).rglob("*")}
     assert {"tuple_size.png", "k.png", "patch_size.png", "patch_count.png", "errors.html", "MLmodel"} <= files
     assert not [name for name in files if name.endswith((".pkl", ".pickle"))]
-    assert not list((home / "searches").rglob("*.npz"))
+    assert not list((searched / "searches").rglob("*.npz"))
 
 
-def test_runs_and_models_list_without_keras(home):
+def test_runs_and_models_list_without_keras(searched):
     script = "import sys; from widtune import api; api.runs(); api.models(); assert 'keras' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
     assert [row["winner"] for row in api.runs("demo")] == [True, False, False]
@@ -134,12 +134,8 @@ def test_processes_that_start_at_once_on_a_new_workspace_all_work():
 
 
 def test_one_real_passage_gets_one_name_however_it_was_saved(real_data):
-    """In grey pencil, so a model of that collection is needed."""
-    api.search("general", data=real_data / "csafe", trials=1, settings={"megapixels": 30}, progress=False)
-    answers = {
-        Path(answer["image"]).name: answer
-        for answer in api.identify((real_data.parent / "inputs").glob("*.*[GgFf]"), model="csafe/1")
-    }
+    files = [file for file in (real_data.parent / "inputs").glob("*.*") if file.suffix != ".md"]
+    answers = {Path(answer["image"]).name: answer for answer in api.identify(files, known=real_data / "csafe")}
     assert answers["clean.png"]["writer"] is not None
     for name, answer in answers.items():
         assert "error" in answer if name.startswith("bad-") else answer["writer"] == answers["clean.png"]["writer"], (

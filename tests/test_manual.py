@@ -54,14 +54,14 @@ def commands(page):
 
 
 @pytest.fixture
-def reader(tmp_path, monkeypatch, ray_running):
+def reader(tmp_path, monkeypatch, without_ray):
     """Runs a page's commands in a folder of its own, with every search cut down to a few steps."""
     monkeypatch.chdir(tmp_path)
     search, done = searching.search, set()
 
     def small(space, **options):
         plan = load_space(find_space(space))
-        tiny = {"batch_size": 4, "trials": 1}
+        tiny = {"batch_size": 4, "trials": 1, "descriptor": [{}]}
         if plan.grid:
             tiny = {
                 "cells": plan.cells[-1:],
@@ -80,7 +80,7 @@ def reader(tmp_path, monkeypatch, ray_running):
                 "seeds": plan.seeds[:1],
                 "sweep": plan.sweep and {"query_patches": [1, 2]},
             }
-        options |= {"trials": None, "minutes": None if plan.grid else 0.001, "cpus": 1.5, "progress": False}
+        options |= {"trials": None, "minutes": None if plan.grid else 0.001, "progress": False}
         result = search(space, **options | {"settings": {**(options.get("settings") or {}), **tiny}})
         assert all(row["top1"] is not None for row in result.get("table", []))
         return result
@@ -106,13 +106,14 @@ def reader(tmp_path, monkeypatch, ray_running):
     return follow
 
 
-def test_the_pages_on_ones_own_scans(home, reader, page):
+def test_the_pages_on_ones_own_scans(reader, page):
     write_collection(Path("letters"), writers=5, pages=3, lines=3)
+    write_collection(Path("suspects"), writers=3, pages=1)
     page(1, name="page.png"), page(40, name="other.png"), page(2, name="unsorted/a.png")
     shutil.copytree(ROOT / "examples", "examples")
     for name in OWN_SCANS:
         reader(name)
-    assert {row["model"] for row in api.models()} == {"demo", "letters", "wider", "own_extractor", "mine"}
+    assert {row["model"] for row in api.models()} == {"box", "letters", "wider", "own_extractor", "mine"}
     assert Path("report.html").exists()
     shutil.rmtree("examples")
     assert api.identify("page.png", model="own_extractor/1")[0]["candidates"]
@@ -135,7 +136,7 @@ def test_the_pages_on_public_sets_and_the_papers(reader):
             save(sheet, f"PATH_TO_FIREMAKER/300dpi/{folder}/{writer + 100}0{number}.tif")
     for name in PUBLIC_SETS:
         reader(name)
-    assert {row["model"] for row in api.runs()} == set(shipped_spaces()) - {"demo", "general"}
+    assert {row["model"] for row in api.runs()} == set(shipped_spaces()) - {"demo", "general", "base_recipe"}
     assert {row["model"] for row in api.models()} == {"iam_patches", "firemaker_patches", "icdar17_patches"}
     assert len(list(Session(None).workspace.artifacts.rglob("table.json"))) == 8
 

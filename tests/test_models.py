@@ -7,7 +7,7 @@ from keras import Model, layers
 
 from widtune.config import STRIDES, Config
 from widtune.data_prep.errors import WidtuneError
-from widtune.models import Aggregate, Forward, Network, build_extractor, build_gradients
+from widtune.models import Aggregate, KerasNet, Network, build_extractor, build_gradients
 from widtune.recognition.voting import decide
 
 # One tuple of n = 2 images, L = 2 and D = 2: eight values a channel.
@@ -53,13 +53,13 @@ def test_every_extractor_keeps_the_contract(extractor, grid, tmp_path):
     assert network.extractor.compute_output_shape((1, 64, 64, 1))[1:] == grid
     assert grid[0] == (1 if extractor == "character" else 64 // STRIDES[extractor])
     tuples = np.random.default_rng(0).integers(256, size=(3, 2, 64, 64), dtype=np.uint8)
-    (logits,) = Forward(network.classifier((64, 64)))(tuples)
+    (logits,) = KerasNet(network.classifier((64, 64)))(tuples)
     assert logits.shape == (3, 5)
-    (page,) = Forward(network.local_features([None]))(np.zeros((1, 96, 160, 1), np.uint8))
+    (page,) = KerasNet(network.local_features([None]))(np.zeros((1, 96, 160, 1), np.uint8))
     assert page.shape[2] > page.shape[1] > grid[0]
     network.save(tmp_path)
     np.testing.assert_array_equal(
-        Forward(Network.load(tmp_path, config, (0, 255)).classifier((64, 64)))(tuples)[0], logits
+        KerasNet(Network.load(tmp_path, config, (0, 255)).classifier((64, 64)))(tuples)[0], logits
     )
 
 
@@ -85,7 +85,7 @@ def test_missing_imagenet_weights_say_how_to_get_them(monkeypatch, tmp_path):
 def test_gradient_filters_answer_to_the_direction_of_an_edge():
     page = np.zeros((1, 32, 32, 1), np.uint8)
     page[:, :, 16:] = 255
-    (cells,) = Forward(build_gradients())(page)
+    (cells,) = KerasNet(build_gradients())(page)
     assert cells[0, 8, 7].argmax() == 0
     assert cells[0, 8, 2].max() == 0
 
@@ -108,6 +108,6 @@ def test_a_page_is_read_without_batch_normalisation_and_gives_the_same_features(
     page = rng.integers(256, size=(1, 64, 96, 1), dtype=np.uint8)
     reader = network.local_features([layer, None])
     plain = Model(network.extractor.inputs[0], [network.extractor.get_layer(layer).output, *network.extractor.outputs])
-    for ours, theirs in zip(Forward(reader)(page), Forward(plain)(page / np.float32(255)), strict=True):
+    for ours, theirs in zip(KerasNet(reader)(page), KerasNet(plain)(page / np.float32(255)), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4 * np.abs(theirs).max())
     assert not [one for one in reader.layers[-1].layers if isinstance(one, layers.BatchNormalization)]

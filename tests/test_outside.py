@@ -8,12 +8,13 @@ import pytest
 from mlflow.exceptions import MlflowException
 
 from widtune.api import WidtuneError
-from widtune.api.session import Session
+from widtune.api.session import opened
 from widtune.search.storage import Storage
 
 
 def test_a_number_in_a_message_is_no_refused_login(tmp_path):
-    with pytest.raises(WidtuneError, match="run 4013 is gone"), Session(tmp_path).tracker.reaching():
+    with pytest.raises(WidtuneError, match="run 4013 is gone"), opened(tmp_path) as session:
+        session.tracker.close_dead_runs()
         raise MlflowException("run 4013 is gone")
 
 

@@ -5,12 +5,16 @@ import pytest
 
 from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.prepare import prepare
-from widtune.data_prep.synthetic import render_page, write_iam_forms
+from widtune.data_prep.synthetic import render_page, write_collection, write_iam_forms
 from widtune.evaluation.corpus import Corpus
-from widtune.recognition.storage import load_identifier, save_identifier
-from widtune.training.finishing import Finisher
+from widtune.models import KerasNet
+from widtune.pretrained import BASE_FILE
+from widtune.recognition.storage import export_identifier, load_file, load_identifier, save_identifier
+from widtune.tracking.logged_model import load_registered
+from widtune.training.finishing import ModelBuilder
 
 AKMA = {"aggregator": "akma", "k": 8, "tuple_size": 2, "patch_size": 32, "patch_count": 50, "schedule": "constant"}
+FILTERS = {"descriptor": [{"branch": "gradients"}], "strangers": 0}
 
 
 def trained_weights(trial, steps=3):
@@ -18,9 +22,13 @@ def trained_weights(trial, steps=3):
     return np.concatenate([weights.ravel() for weights in trial.network.extractor.get_weights()])
 
 
+def judged(model, writer):
+    return model.judge(model.query([render_page(writer, 9, lines=3)]))
+
+
 def finished(trial, dataset):
     list(trial.run())
-    return Finisher.of(trial, Corpus([dataset])).finish([])[0]
+    return ModelBuilder.of(trial, Corpus([dataset])).finish([])[0]
 
 
 def test_each_of_the_four_settings_changes_what_is_trained_and_nothing_else_does(make_trial):
@@ -48,6 +56,13 @@ def test_augmentation_changes_the_pen_size_and_slant_of_the_same_patches(make_tr
     ink = varied.mean(axis=(1, 2, 3)) / plain.mean(axis=(1, 2, 3))
     assert ink.min() < 0.85 < 1.15 < ink.max()
     assert 0.35 < np.corrcoef(plain.ravel(), varied.ravel())[0, 1] < 0.95
+
+
+def test_a_trial_can_start_from_the_net_that_base_runs(make_trial):
+    trial = make_trial(weights="base")
+    page = trial.data.train[0][1].pixels[None, :128, :256, None]
+    (ours,) = KerasNet(trial.network.local_features(["deep"]))(page)
+    assert np.corrcoef(ours.ravel(), load_file(BASE_FILE).nets["net"](page)[0].ravel())[0, 1] > 0.98
 
 
 def test_budgets_are_counted_in_pixels(make_trial):
@@ -105,7 +120,7 @@ def test_a_loss_of_nan_is_an_error(make_trial):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"descriptor": None},
+        {"descriptor": None, "quantize": True},
         {"aggregator": "akma", "descriptor": [{"encoding": "pooled"}, {"branch": "gradients", "encoding": "pooled"}]},
         {"decision": "vote", "tuple_size": 1, "query_patches": 9, "binarize": "none", "normalize": True},
     ],
@@ -115,7 +130,7 @@ def test_a_reloaded_model_gives_the_same_answers(make_trial, tiny, tmp_path, set
     save_identifier(model, tmp_path / "model")
     reloaded = load_identifier(tmp_path / "model")
     for writer in (0, 3, 40):
-        one, other = (identifier.judge([render_page(writer, 9, lines=3)]) for identifier in (model, reloaded))
+        one, other = (judged(identifier, writer) for identifier in (model, reloaded))
         np.testing.assert_array_equal(one.scores, other.scores)
         assert model.answer(one, 3) == reloaded.answer(other, 3)
 
@@ -125,7 +140,7 @@ def test_the_name_box_gives_the_writer_away_unless_forms_are_cropped(make_trial,
     top1 = {}
     for crop in (True, False):
         dataset = prepare(forms, tmp_path / f"crop-{crop}", crop_forms=crop, progress=False)
-        top1[crop] = finished(make_trial(dataset, descriptor=None), dataset).card.scores["test"]["top1"]
+        top1[crop] = finished(make_trial(dataset, **FILTERS), dataset).card.scores["test"]["top1"]
     assert top1[True] <= 3 / 12
     assert top1[False] >= 10 / 12
 
@@ -143,16 +158,16 @@ def test_writers_who_differ_only_in_their_paper_score_at_chance(make_trial, tmp_
             noisy = (paper + rng.normal(0, writer % 4, grey.shape)).clip(0, 255)
             Image.fromarray(noisy.astype(np.uint8)).save(tmp_path / "scans" / str(writer) / f"{page}.png")
     dataset = prepare(tmp_path / "scans", tmp_path / "paper", progress=False)
-    assert finished(make_trial(dataset, descriptor=None), dataset).card.scores["test"]["top1"] <= 4 / 12
+    assert finished(make_trial(dataset, **FILTERS), dataset).card.scores["test"]["top1"] <= 4 / 12
 
 
 OWN = """
-import keras
+import keras, tensorflow as tf
 
 @keras.saving.register_keras_serializable("own")
 class Shift(keras.layers.Layer):
     def call(self, x):
-        return keras.ops.roll(x, {}, axis=-1)
+        return keras.ops.roll({}(keras.ops.cast(x, "float32")), {}, axis=-1)
 
 def build(config):
     image = keras.Input((None, None, 1))
@@ -160,14 +175,27 @@ def build(config):
 """
 
 
-def test_each_model_runs_its_own_copy_of_a_users_extractor(make_trial, tiny, tmp_path, monkeypatch):
+def test_an_extractor_that_onnx_cannot_express_runs_its_own_models_code(make_trial, tiny, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "own.py").write_text(OWN.format(0))
-    model, scores = finished(make_trial(extractor="own:build"), tiny), []
+    (tmp_path / "own.py").write_text(OWN.format("tf.math.bessel_i0e", 0))
+    model, scores = finished(trial := make_trial(extractor="own:build"), tiny), []
     for shift in (0, 1):
         save_identifier(model, folder := tmp_path / str(shift))
+        trial.network.save(folder)
         (folder / "code").mkdir()
-        (folder / "code" / "own.py").write_text(OWN.format(shift))
-        scores.append(load_identifier(folder).judge([render_page(0, 9)]).scores)
-    np.testing.assert_array_equal(scores[0], model.judge([render_page(0, 9)]).scores)
+        (folder / "code" / "own.py").write_text(OWN.format("tf.math.bessel_i0e", shift))
+        scores.append(judged(load_registered(folder), 0).scores)
+    np.testing.assert_array_equal(scores[0], judged(model, 0).scores)
     assert np.abs(scores[0] - scores[1]).max() > 0.01
+    with pytest.raises(WidtuneError, match="a file holds no code"):
+        export_identifier(model, tmp_path / "model.widtune")
+
+
+def test_a_calibrator_can_be_fitted_anew_on_made_up_sources(make_trial, tmp_path):
+    scans = write_collection(tmp_path / "scans", writers=12, pages=1, lines=6)
+    dataset = prepare(scans, tmp_path / "set", progress=False)
+    model = finished(
+        make_trial(dataset, calibration="anew", descriptor=[{"branch": "gradients", "scale": 0.5}]), dataset
+    )
+    assert (model.calibrator.strangers, model.calibrator.most_odds) == (3, pytest.approx(math.log(4)))
+    assert not judged(model, 0).calibrated

@@ -84,13 +84,16 @@ class Settings(BaseModel):
 
 
 class Block(Settings):
-    """One part of a page's descriptor."""
+    """One part of a page's embedding."""
 
     branch: Literal["net", "gradients"] = "net"
     layer: str | None = None
     """The layer of the net that gives the local features. By default, its output."""
     scale: PositiveFloat = 1.0
     encoding: Literal["vlad", "pooled"] = "vlad"
+    centres: PositiveInt = 64
+    dimensions: PositiveInt = 48
+    """Of VLAD: each local feature is reduced to these, and pooled about that many centres."""
     weight: PositiveFloat = 1.0
 
 
@@ -146,9 +149,11 @@ class Config(Settings):
     # Decision
     decision: Literal["gallery", "mean", "vote"] = "gallery"
     descriptor: Annotated[tuple[Block, ...], Field(min_length=1)] | None = None
+    quantize: bool = False
     query_patches: PositiveInt = 100
     strangers: Annotated[float, Field(ge=0, le=0.5)] = 0.15
     stranger_rate: Annotated[float, Field(gt=0, le=1)] = 0.05
+    calibration: Literal["adapted", "anew"] = "adapted"
 
     @field_validator("extractor")
     @classmethod
@@ -159,8 +164,11 @@ class Config(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.weights and self.extractor != "resnet18":
-            raise ValueError(f"weights is for the resnet18 extractor; got extractor {self.extractor!r}.")
+        if self.weights and self.extractor != ("compact" if self.weights == "base" else "resnet18"):
+            raise ValueError(
+                "weights is base for the compact extractor, or imagenet or a file for resnet18; "
+                f"got {self.weights!r} for {self.extractor!r}."
+            )
         if self.batch_size % self.accumulate:
             raise ValueError(f"accumulate must divide batch_size ({self.batch_size}); got {self.accumulate}.")
         if self.head_norm and self.batch_size // self.accumulate < 2:

@@ -1,6 +1,6 @@
-"""Variables that must be set before Ray, MLflow or TensorFlow is imported.
+"""Variables that must be set before Ray, MLflow, ONNX Runtime or TensorFlow is imported.
 
-By default Ray and MLflow contact outside hosts. Handwriting is personal data, so widtune's processes talk
+By default the first three contact outside hosts. Handwriting is personal data, so widtune's processes talk
 only to the servers that the user names.
 """
 
@@ -16,6 +16,7 @@ PRIVATE = {
     "MLFLOW_DISABLE_AGENT_HINT": "1",
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     "MLFLOW_ENABLE_AI_GATEWAY": "false",
+    "ORT_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from widtune.api.enrolling import enroll, forget
     from widtune.api.evaluating import compare, evaluate
     from widtune.api.evidence import explain, retrieve, verify
+    from widtune.api.exporting import embed, export
     from widtune.api.identifying import identify
     from widtune.api.listing import models, runs, ui
     from widtune.api.promotion import promote, rollback
@@ -22,9 +23,11 @@ if TYPE_CHECKING:
 __all__ = [
     "WidtuneError",
     "compare",
+    "embed",
     "enroll",
     "evaluate",
     "explain",
+    "export",
     "forget",
     "identify",
     "models",
@@ -43,6 +46,7 @@ _MODULES = {
     "enrolling": ("enroll", "forget"),
     "evaluating": ("compare", "evaluate"),
     "evidence": ("explain", "retrieve", "verify"),
+    "exporting": ("embed", "export"),
     "identifying": ("identify",),
     "listing": ("models", "runs", "ui"),
     "promotion": ("promote", "rollback"),

@@ -1,80 +1,106 @@
 """Changing who is in a model's gallery. Each change is a new version, and no training."""
 
-import shutil
+import json
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from widtune.api.identifying import images_in
-from widtune.api.session import Session, opened
+from widtune.api.known import Addition, KnownPages
+from widtune.api.session import Model, Session, opened
 from widtune.config import suggestion
 from widtune.data_prep.errors import WidtuneError
-from widtune.data_prep.layouts import Sample as File
-from widtune.data_prep.layouts import list_samples
-from widtune.data_prep.names import case_warnings, label
-from widtune.evaluation.corpus import Sample, read_labelled
-from widtune.recognition.enrolment import describe_all
+from widtune.data_prep.names import label
 from widtune.recognition.gallery import Entry
 from widtune.recognition.identifier import Identifier
-from widtune.recognition.storage import OWN_CODE, save_identifier
-from widtune.recognition.threads import in_threads
-from widtune.tracking.logged_model import fetch, register_derived
+from widtune.recognition.storage import copy_keras_files, save_identifier
+from widtune.tracking.logged_model import register_change
 from widtune.tracking.registry import SUCCEEDS, Version
-from widtune.tracking.workspace import PathLike
+from widtune.tracking.workspace import PathLike, check_model_name
 
 
 def enroll(
-    source: PathLike, *, writer: str | None = None, model: str | None = None, workspace: PathLike | None = None
+    source: PathLike,
+    *,
+    writer: str | None = None,
+    model: str | None = None,
+    start_from: PathLike | None = None,
+    workspace: PathLike | None = None,
 ) -> dict[str, Any]:
-    """Add a folder of writers or a manifest. With `writer`, `source` is an image or a folder in that one hand."""
+    """Add a folder of writers or a manifest. With `writer`, `source` is an image or a folder in that one hand.
+
+    With `start_from`, `model` is a new one, which starts as that one is and goes into production.
+    """
     if writer is not None and not label(writer):
         raise WidtuneError("The writer's id cannot be blank.")
     if writer is None and Path(source).is_file() and Path(source).suffix.lower() not in (".csv", ".tsv", ".txt"):
         raise WidtuneError(f"Whose writing is {source}? Add --writer.")
-    files = [File(path, label(writer)) for path in images_in(source)] if writer else list_samples(Path(source))
-    labelled = [file for file in files if file.writer and file.split != "test"]
-    if not labelled:
-        raise WidtuneError(
-            f"{source} has no labelled image outside a test split. For a folder in one hand, add --writer."
-        )
-    read = list(in_threads(read_labelled, labelled))
-    report: dict[str, Any] = {
-        "unlabelled": sum(not file.writer for file in files),
-        "test_pages": sum(bool(file.writer) for file in files) - len(labelled),
-    }
+    if start_from and not model:
+        raise WidtuneError("--from starts a new model. Name it with --model.")
+    with opened(workspace) as session:
+        name = _new_name(session, model) if start_from and model else _registered(session, model)
+        pages = KnownPages.read(source, writer)
+        report: dict[str, Any] = {"unlabelled": pages.unlabelled, "test_pages": pages.test_pages}
+        with session.enrolled.adding() as keep:
 
-    with opened(workspace) as session, session.enrolled.adding() as keep:
+            def add(identifier: Identifier) -> Identifier | None:
+                addition: Addition = pages.added_to(identifier) if identifier.writers else pages.alone_in(identifier)
+                writers = {sample.entry.writer for sample in addition.fresh}
+                report.update(
+                    pages=len(addition.fresh),
+                    enrolled=sorted(writers),
+                    new_writers=sorted(writers - set(identifier.writers)),
+                    skipped=addition.skipped,
+                    warnings=addition.warnings,
+                )
+                # A retrained net must embed these pages anew, so the workspace keeps them.
+                keep({sample.entry.digest: sample.stored[0] for sample in addition.fresh})
+                return addition.identifier if addition.fresh else None
 
-        def add(identifier: Identifier) -> Identifier | None:
-            describer, gallery = identifier.parts()
-            fresh, clashes = _new_pages(identifier, [sample for samples, _ in read for sample in samples])
-            report.update(
-                pages=len(fresh),
-                enrolled=sorted({sample.entry.writer for sample in fresh}),
-                new_writers=sorted({sample.entry.writer for sample in fresh} - set(gallery.writers)),
-                skipped=[problem for _, problems in read for problem in problems] + clashes,
-                warnings=case_warnings([*gallery.writers, *(sample.entry.writer for sample in fresh)]),
-            )
-            if not fresh:
-                return None
-            # A retrained net must describe these pages anew, so the workspace keeps them.
-            keep({sample.entry.digest: sample.stored[0] for sample in fresh})
-            added = describe_all(
-                describer, identifier.preparation, ((sample.entry, sample.images()) for sample in fresh)
-            )
-            return identifier.with_gallery(gallery + added)
-
-        result = change(session, model, "enroll", add)
-        for name in set(report["enrolled"]) & set(session.registry.forgotten(result["model"])):
-            session.registry.set_forgotten(result["model"], name, False)
+            if start_from:
+                result = _start(session, name, session.model(start_from, needs_writers=False), add)
+            else:
+                result = change(session, model, "enroll", add)
+        for returning in set(report["enrolled"]) & set(session.registry.forgotten(name)):
+            session.registry.set_forgotten(name, returning, False)
         return result | report
 
 
+def _registered(session: Session, reference: str | None) -> str:
+    if session.file_of(reference):
+        raise WidtuneError(
+            f"{reference} cannot be changed. Make a model of it: "
+            f"`widtune enroll SOURCE --model NAME --from {reference}`."
+        )
+    return session.registry.resolve(reference).name
+
+
+def _new_name(session: Session, name: str) -> str:
+    if session.registry.find(check_model_name(name)) and session.registry.versions(name):
+        raise WidtuneError(f"There is already a model {name}. Leave --from out to add to it, or choose another name.")
+    return name
+
+
+def _start(
+    session: Session, name: str, start: Model, edit: Callable[[Identifier], Identifier | None]
+) -> dict[str, Any]:
+    start.identifier.parts()
+    with session.workspace.lock(f"model-{name}"):
+        _new_name(session, name)
+        identifier = edit(start.identifier) or start.identifier
+        tags = {"net": start.fingerprint, "synthetic": json.dumps(identifier.card.synthetic), "data": start.name}
+        tags = {**(start.version.tags if start.version else tags), "parent": str(start), SUCCEEDS: "none"}
+        version = _register(session, name, identifier, start.place, tags | {"origin": "enroll"})
+        for writer in session.registry.forgotten(start.name) if start.version else ():
+            session.registry.set_forgotten(name, writer, True)
+        session.registry.move_production(version, "enroll", f"enroll from {start}")
+    return _summary(version, None, True, identifier)
+
+
 def forget(writer: str, *, model: str | None = None, workspace: PathLike | None = None) -> dict[str, Any]:
-    """Remove a writer's descriptors and enrolled pages, and keep them out of rollbacks and retraining."""
+    """Remove a writer's embeddings and enrolled pages, and keep them out of rollbacks and retraining."""
     with opened(workspace) as session:
-        name = session.registry.resolve(model).name
+        name = _registered(session, model)
         held: list[Entry] = []
         if writer not in session.load(session.registry.resolve(model)).writers:
             writer = label(writer)
@@ -91,7 +117,7 @@ def forget(writer: str, *, model: str | None = None, workspace: PathLike | None 
         shared = session.enrolled.release({entry.digest for entry in held})
         older = [version.number for version in session.registry.versions(name) if version.number < result["version"]]
         remains = [
-            f"Older versions ({', '.join(map(str, older))}) keep whatever descriptors they had. "
+            f"Older versions ({', '.join(map(str, older))}) keep whatever embeddings they had. "
             "To be rid of those, delete the versions, their runs and their files in MLflow."
         ]
         if shared:
@@ -115,7 +141,10 @@ def without_writers(identifier: Identifier, writers: set[str]) -> Identifier:
         raise WidtuneError("That would leave the model with no writer. Delete the model in MLflow instead.")
     theirs = {entry.digest for entry in gallery.entries if entry.writer in writers}
     card = replace(identifier.card, digests=[digest for digest in identifier.card.digests if digest not in theirs])
-    return replace(identifier, card=card).with_gallery(kept)
+    # The cohort holds an embedding of each trained writer too.
+    trained = {entry.writer for entry in gallery.entries if entry.role == "trained"} & writers
+    cohort = identifier.cohort and identifier.cohort.only(lambda entry: entry.writer not in trained)
+    return replace(identifier, card=card, gallery=kept, cohort=cohort)
 
 
 def change(
@@ -137,51 +166,31 @@ def change(
             parent = current
         if edited and from_production:
             registry.move_production(version, action, f"{action} from version {parent.number}")
-    identifier = edited or session.load(parent)
-    return {
-        "model": name,
-        "version": version.number,
-        "parent": parent.number,
-        "production": from_production,
-        "writers": len(identifier.writers),
-        "caveat": identifier.caveat(),
-    }
+    return _summary(version, parent.number, from_production, edited or session.load(parent))
 
 
 def derive(
     session: Session, parent: Version, identifier: Identifier, action: str, *, succeeds: bool = False
 ) -> Version:
     """`succeeds` tells other machines that it is about to take its parent's place in production."""
-    with session.workspace.scratch() as scratch:
-        save_identifier(identifier, Path(scratch))
-        if identifier.config.own_module:
-            shutil.copytree(fetch(session.registry, parent) / OWN_CODE, Path(scratch, OWN_CODE))
-        tags = {
-            "origin": action,
-            "writers": str(len(identifier.writers)),
-            SUCCEEDS: str(parent) if succeeds else "none",
-        }
-        return register_derived(session.registry, parent, Path(scratch), tags)
+    tags = {"origin": action, "parent": str(parent), SUCCEEDS: str(parent) if succeeds else "none"}
+    return _register(session, parent.name, identifier, session.folder(parent), {**parent.tags, **tags})
 
 
-def _new_pages(identifier: Identifier, samples: list[Sample]) -> tuple[list[Sample], list[dict[str, str]]]:
-    """Those that the gallery does not hold yet, and the ones that it holds under another writer."""
-    gallery = identifier.parts()[1]
-    padded = {writer.lstrip("0"): writer for writer in gallery.writers if writer.startswith("0") and writer.isdecimal()}
-    owners = {entry.sheet: entry.writer for entry in gallery.entries if entry.role != "probe"}
-    fresh, clashes = [], []
-    for sample in samples:
-        entry = sample.entry
-        if entry.writer not in gallery.columns and entry.writer in padded:
-            raise WidtuneError(
-                f"Writer {entry.writer!r} is new, and {padded[entry.writer]!r} is known. A spreadsheet may have "
-                "dropped the zeros: format that column as text. If they are two people, give the new one another id."
-            )
-        if entry.sheet not in owners:
-            owners[entry.sheet] = entry.writer
-            fresh.append(sample)
-        elif owners[entry.sheet] != entry.writer:
-            clashes.append(
-                {"file": entry.source, "cause": f"the same image is already known as writer {owners[entry.sheet]}'s"}
-            )
-    return fresh, clashes
+def _register(session: Session, name: str, identifier: Identifier, origin: Path, tags: dict[str, str]) -> Version:
+    def write(folder: Path) -> None:
+        save_identifier(identifier, folder)
+        copy_keras_files(origin, folder)
+
+    return register_change(session.registry, name, write, tags | {"writers": str(len(identifier.writers))})
+
+
+def _summary(version: Version, parent: int | None, production: bool, identifier: Identifier) -> dict[str, Any]:
+    return {
+        "model": version.name,
+        "version": version.number,
+        "parent": parent,
+        "production": production,
+        "writers": len(identifier.writers),
+        "caveat": identifier.caveat(),
+    }

@@ -20,7 +20,6 @@ from widtune.evaluation.pairwise import pairwise_figures
 from widtune.evaluation.significance import paired_test
 from widtune.recognition.identifier import Identifier
 from widtune.recognition.threads import in_threads
-from widtune.tracking.logged_model import fetch
 from widtune.tracking.workspace import PathLike
 
 
@@ -34,27 +33,28 @@ class Pages:
 
 
 def evaluate(
-    model: str | None = None, *, data: PathLike | None = None, workspace: PathLike | None = None
+    model: PathLike | None = None, *, data: PathLike | None = None, workspace: PathLike | None = None
 ) -> dict[str, Any]:
     """Score a model on the test split of its own data or of `data`. A source with no split is all test."""
     with opened(workspace) as session:
-        version = session.registry.resolve(model)
-        identifier = session.load(version)
+        chosen = session.model(model)
+        identifier = chosen.identifier
         pages = labelled_pages(session, identifier, data)
     outcomes = protocols.ask(identifier, pages.queries)
     if not outcomes:
         raise WidtuneError(f"{pages.name} has no test page whose writer has another page in the model's gallery.")
-    trained = [entry for entry in (identifier.gallery.entries if identifier.gallery else []) if entry.role == "trained"]
+    entries = identifier.gallery.entries if identifier.gallery else []
+    trained = [any(entries[row].role == "trained" for row in identifier.overlapping(one.entry)) for one in outcomes]
     result = {
-        "model": version.name,
-        "version": version.number,
+        "model": chosen.name,
+        "version": chosen.number,
         "data": pages.name,
         "synthetic": pages.synthetic or identifier.card.synthetic,
         "test": protocols.closed_set(outcomes),
         "test_net_alone": protocols.net_alone(identifier, outcomes),
-        "open_set": protocols.open_set(identifier, outcomes),
+        "open_set": protocols.open_set(outcomes),
         "left_out": len(pages.queries) - len(outcomes),
-        "trained_on": sum(any(map(identifier.overlapping(outcome.entry), trained)) for outcome in outcomes),
+        "trained_on": sum(trained),
         "skipped": pages.skipped,
         "errors": [
             {
@@ -67,23 +67,20 @@ def evaluate(
             if outcome.rank != 1 and (outcome.rank or outcome.named)
         ],
     }
-    return result | (
-        pairwise_figures(identifier, outcomes, pages.queries, pages.others) if identifier.describer else {}
-    )
+    return result | (pairwise_figures(identifier, outcomes, pages.queries, pages.others) if identifier.embedder else {})
 
 
 def compare(
-    first: str, second: str, *, data: PathLike | None = None, workspace: PathLike | None = None
+    first: PathLike, second: PathLike, *, data: PathLike | None = None, workspace: PathLike | None = None
 ) -> dict[str, Any]:
     """Two models on the same queries, by default the test split of the second's data."""
     with opened(workspace) as session:
-        versions = [session.registry.resolve(reference) for reference in (first, second)]
-        identifiers = [session.load(version) for version in versions]
-        pages = labelled_pages(session, identifiers[1], data)
-        result = compare_on(identifiers[0], identifiers[1], pages.queries)
-        for side, version in zip(("first", "second"), versions, strict=True):
-            size = sum(file.stat().st_size for file in fetch(session.registry, version).rglob("*"))
-            result[side] |= {"model": str(version), "megabytes": round(size / 1e6, 1)}
+        models = [session.model(reference) for reference in (first, second)]
+        pages = labelled_pages(session, models[1].identifier, data)
+        result = compare_on(models[0].identifier, models[1].identifier, pages.queries)
+        for side, model in zip(("first", "second"), models, strict=True):
+            size = sum(file.stat().st_size for file in [model.place, *model.place.rglob("*")] if file.is_file())
+            result[side] |= {"model": str(model), "megabytes": round(size / 1e6, 1)}
     return {"data": pages.name, "synthetic": pages.synthetic, **result}
 
 
@@ -115,6 +112,8 @@ def compare_on(first: Identifier, second: Identifier, samples: list[Sample]) -> 
 
 def labelled_pages(session: Session, identifier: Identifier, data: PathLike | None) -> Pages:
     """A source is read where it lies: evaluating never changes a prepared data set."""
+    if data is None and not identifier.card.digests:
+        raise WidtuneError("The model was not trained on a prepared data set, so it has no test pages. Add --data.")
     if data is not None and is_source(session.workspace, data):
         layout, files = open_source(Path(data))
         if not layout.published and not any(file.character for file in files):

@@ -10,7 +10,6 @@ from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.records import decode_page
 from widtune.data_prep.synthetic import render_page
 from widtune.evaluation.corpus import evenly
-from widtune.recognition.enrolment import describe_all
 from widtune.recognition.gallery import Entry
 from widtune.recognition.identifier import Identifier
 from widtune.reports.text import percent
@@ -36,8 +35,7 @@ def promote(model: str, *, why: str = "", force: bool = False, workspace: PathLi
             carried = [entry for entry in lacking if retrained and stored.gallery and session.enrolled.has(entry)]
             if carried:
                 pages = ((entry, [decode_page(session.enrolled.read(entry))]) for entry in carried)
-                describer, gallery = stored.parts()
-                identifier = stored.with_gallery(gallery + describe_all(describer, stored.preparation, pages))
+                identifier = stored.enrolled(pages)
             if current and not force:
                 comparison = _check(session, current, candidate, identifier)
             if carried:
@@ -62,7 +60,7 @@ def rollback(
 def _working(session: Session, version: Version) -> Identifier:
     """Load a version, and have it answer a generated page."""
     identifier = session.load(version)
-    scores = identifier.judge([render_page(0, 0)]).scores
+    scores = identifier.judge(identifier.query([render_page(0, 0)])).scores
     if not (abs(scores) < 2).all():
         raise WidtuneError(f"{version} gives scores that are not numbers, so it cannot go into production.")
     return identifier

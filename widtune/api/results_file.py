@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -51,7 +52,7 @@ class ResultsFile:
         self._file.close()
         self._rewrite()
 
-    def add(self, answers: list[dict[str, Any]]) -> None:
+    def add(self, answers: Sequence[Mapping[str, Any]]) -> None:
         """The pages of one file, in one write."""
         text = io.StringIO()
         for row in map(self._row, answers):
@@ -88,7 +89,7 @@ class ResultsFile:
             csv.writer(file).writerows([self._header, *(row for rows in self._rows.values() for row in rows)])
         partial.replace(self.path)
 
-    def _row(self, answer: dict[str, Any]) -> Row:
+    def _row(self, answer: Mapping[str, Any]) -> Row:
         candidates = answer.get("candidates", [])
         cells = {
             **answer,

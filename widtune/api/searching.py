@@ -23,7 +23,7 @@ from widtune.search.ownership import chosen_journal, holding
 from widtune.search.space import Space, find_space, load_space
 from widtune.search.storage import Storage
 from widtune.tracking.logged_model import fetch
-from widtune.tracking.workspace import PathLike, check_name, tidy_name
+from widtune.tracking.workspace import PathLike, check_model_name, tidy_name
 
 
 def search(
@@ -62,14 +62,22 @@ def search(
         raise WidtuneError(f"{path.stem} is a grid, which is run whole. Narrow it with --set, not --trials.")
     with opened(workspace) as session:
         corpus = _corpus(session, plan, [data] if isinstance(data, str | Path) else data, progress)  # type: ignore[arg-type]
-        model = check_name(name or tidy_name("-".join(corpus.names) if path.stem == "general" else path.stem), "model")
+        model = check_model_name(name or tidy_name("-".join(corpus.names) if path.stem == "general" else path.stem))
         plan = _for_data(plan, corpus)
         without, parent = session.registry.forgotten(model), None
         enrolled: list[tuple[Entry, bytes]] = []
         if start_from:
+            if session.file_of(start_from):
+                raise WidtuneError(
+                    f"--from takes a registered model, whose config and pages it retrains; got {start_from}."
+                )
             version = session.registry.resolve(start_from)
             config, enrolled = _inheritance(session, fetch(session.registry, version))
-            plan, parent = _starting_from(plan, config, settings), str(version)
+            # The config of base is for thousands of pages and hours.
+            plan, parent = (
+                plan if config.calibration == "anew" else _starting_from(plan, config, settings),
+                str(version),
+            )
             without = sorted({*without, *session.registry.forgotten(version.name)})
             enrolled = [(entry, png) for entry, png in enrolled if entry.writer not in without]
         journal = Journal(
@@ -137,7 +145,7 @@ def _for_data(space: Space, corpus: Corpus) -> Space:
 def _with_local_weights(space: Space, address: str | None) -> Space:
     """Workers have another current directory. On a cluster, the path is theirs and stays as it is."""
     weights = space.fixed.get("weights")
-    if address or not weights or weights == "imagenet":
+    if address or not weights or weights in ("base", "imagenet"):
         return space
     if not Path(weights).is_file():
         raise WidtuneError(f"weights must be imagenet or a .safetensors file; there is no {weights}.")
@@ -146,9 +154,9 @@ def _with_local_weights(space: Space, address: str | None) -> Space:
 
 def _inheritance(session: Session, folder: Path) -> tuple[Config, list[tuple[Entry, bytes]]]:
     """A model's config, and the pages that were enrolled in it."""
-    from widtune.recognition.description import read_description
+    from widtune.recognition.metadata import read_metadata
 
-    stored = read_description(folder)
+    stored = read_metadata(folder)
     enrolled = [entry for entry in stored.entries if entry.role == "enrolled"]
     if absent := sorted({entry.writer for entry in enrolled if not session.enrolled.has(entry)}):
         raise WidtuneError(

@@ -1,4 +1,4 @@
-"""Commands on registered models: models, evaluate, compare, promote, rollback, enroll and forget."""
+"""Commands on registered models: models, evaluate, compare, promote, rollback, enroll, forget and export."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -55,7 +55,7 @@ def evaluate(
     """Measure a model on labelled pages."""
 
     def describe(result: dict[str, Any]) -> None:
-        print(f"{result['model']}/{result['version']} on {result['data']}")
+        print("/".join(map(str, filter(None, (result["model"], result["version"])))), "on", result["data"])
         print_accuracy(result)
         if figures := result["open_set"]:
             print(f"Named rightly:   {with_interval(figures['named_rightly'], 'rate')}")
@@ -68,7 +68,7 @@ def evaluate(
         if "retrieval" in result:
             print(f"Retrieval mAP:   {with_interval(result['retrieval'], 'map')}")
         if pairs := result.get("verification"):
-            cost = "" if pairs["cllr"] is None else f", Cllr {pairs['cllr']:.3f}"
+            cost = f", Cllr {pairs['cllr']:.3f}"
             counts = (
                 f"{pairs['same_pairs']} same and {pairs['different_pairs']} different pairs, writers {pairs['writers']}"
             )
@@ -166,6 +166,9 @@ def enroll(
     source: Annotated[Path, Argument(help="A folder of writers or a manifest; with --writer, an image or a folder.")],
     writer: Annotated[str | None, Option(metavar="ID", help="Who wrote all of it.")] = None,
     model: ModelOption = None,
+    start_from: Annotated[
+        str | None, Option("--from", metavar="MODEL", help="Start a new model, named by --model, from base or another.")
+    ] = None,
     workspace: WorkspaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -180,7 +183,7 @@ def enroll(
             print(f"Left out: {result['unlabelled']} unlabelled, and {result['test_pages']} marked as test.")
         _describe_version(result)
 
-    result = api.enroll(source, writer=writer, model=model, workspace=workspace)
+    result = api.enroll(source, writer=writer, model=model, start_from=start_from, workspace=workspace)
     show(result, as_json, describe)
     fail_on([(skipped["file"], skipped["cause"]) for skipped in result["skipped"]])
 
@@ -195,4 +198,17 @@ def forget(
     show(api.forget(writer, model=model, workspace=workspace), as_json, _describe_version)
 
 
-COMMANDS = (models, evaluate, compare, promote, rollback, enroll, forget)
+def export(
+    model: ModelArgument,
+    out: Annotated[Path, Option(metavar="FILE", help="By custom, NAME.widtune.")],
+    workspace: WorkspaceOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a model as one file, which --model takes on any machine."""
+    result = api.export(model, out=out, workspace=workspace)
+    show(
+        result, as_json, lambda result: print(f"Wrote {result['model']} to {result['path']} ({result['megabytes']} MB)")
+    )
+
+
+COMMANDS = (models, evaluate, compare, promote, rollback, enroll, forget, export)

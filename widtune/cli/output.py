@@ -20,9 +20,11 @@ WorkspaceOption = Annotated[
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 ModelOption = Annotated[
     str | None,
-    typer.Option("--model", metavar="MODEL", help="NAME, NAME/3 or NAME@alias. Default: the one production model."),
+    typer.Option(
+        "--model", metavar="MODEL", help="NAME, NAME/3, NAME@alias, base or a file. Default: the one production model."
+    ),
 ]
-ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="NAME, NAME/3 or NAME@alias.")]
+ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="NAME, NAME/3, NAME@alias, base or a file.")]
 
 SYNTHETIC = "Synthetic handwriting: this says nothing about accuracy on real hands."
 

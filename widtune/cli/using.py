@@ -1,5 +1,6 @@
-"""Commands that ask a model: identify, verify, retrieve, explain and serve."""
+"""Commands that ask a model: identify, verify, retrieve, explain, embed and serve."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,20 +10,25 @@ from widtune import api
 from widtune.cli.output import JsonOption, ModelOption, WorkspaceOption, announce, fail_on, print_table, show
 from widtune.reports.text import percent
 
+KnownOption = Annotated[
+    Path | None,
+    Option(metavar="SOURCE", help="The known writers: a folder with one subfolder each, or a manifest. No training."),
+]
 ImageArgument = Annotated[Path, Argument(metavar="IMAGE")]
 
 
-def _place(row: dict[str, Any]) -> str:
+def _place(row: Mapping[str, Any]) -> str:
     return row["image"] + (f", page {row['page']}" if row.get("page", 1) > 1 else "")
 
 
-def _fail_on_errors(rows: list[dict[str, Any]]) -> None:
+def _fail_on_errors(rows: Sequence[Mapping[str, Any]]) -> None:
     fail_on([(_place(row), row["error"]) for row in rows if "error" in row])
 
 
 def identify(
     images: Annotated[list[Path], Argument(metavar="IMAGE|FOLDER...")],
     model: ModelOption = None,
+    known: KnownOption = None,
     top: Annotated[int, Option(min=1, help="How many candidates to give.")] = 5,
     stranger_rate: Annotated[
         float | None, Option(help="The accepted share of strangers who get a name. 1 always names one. Default: 0.05.")
@@ -59,7 +65,9 @@ def identify(
                 ),
             )
 
-    answers = api.identify(images, model=model, top=top, stranger_rate=stranger_rate, out=out, workspace=workspace)
+    answers = api.identify(
+        images, model=model, known=known, top=top, stranger_rate=stranger_rate, out=out, workspace=workspace
+    )
     show(answers, as_json, describe)
     _fail_on_errors(answers)
 
@@ -83,11 +91,11 @@ def retrieve(
     workspace: WorkspaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Rank a folder's pages by likeness of hand."""
+    """Rank a folder's pages by similarity of hand."""
 
     def describe(rows: list[dict[str, Any]]) -> None:
         print_table(
-            ("Likeness", "Image"), ((f"{row['likeness']:.3f}", _place(row)) for row in rows if "error" not in row)
+            ("Similarity", "Image"), ((f"{row['likeness']:.3f}", _place(row)) for row in rows if "error" not in row)
         )
 
     rows = api.retrieve(image, among, top=top, model=model, workspace=workspace)
@@ -99,6 +107,7 @@ def explain(
     image: ImageArgument,
     page: Annotated[int | None, Option(min=1, help="Which page, of a file that has several.")] = None,
     model: ModelOption = None,
+    known: KnownOption = None,
     out: Annotated[
         Path | None, Option(metavar="FILE.html", help="Default: IMAGE-explained.html, in this folder.")
     ] = None,
@@ -106,11 +115,22 @@ def explain(
     as_json: JsonOption = False,
 ) -> None:
     """Write an HTML report of what an answer rests on."""
-    show(
-        api.explain(image, page=page, out=out, model=model, workspace=workspace),
-        as_json,
-        lambda result: print(f"Wrote {result['report']}"),
-    )
+    result = api.explain(image, page=page, out=out, model=model, known=known, workspace=workspace)
+    show(result, as_json, lambda result: print(f"Wrote {result['report']}"))
+    _fail_on_errors(result["skipped"])
+
+
+def embed(
+    images: Annotated[list[Path], Argument(metavar="IMAGE|FOLDER...")],
+    out: Annotated[Path, Option(metavar="FILE.npz", help="Gets the arrays embeddings, images and pages.")],
+    model: ModelOption = None,
+    workspace: WorkspaceOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a vector for each page, whose products are similarities of hand."""
+    result = api.embed(images, out=out, model=model, workspace=workspace)
+    show(result, as_json, lambda result: print(f"Wrote {result['pages']} embeddings to {result['path']}"))
+    _fail_on_errors(result["skipped"])
 
 
 def serve(
@@ -139,4 +159,4 @@ def serve(
     )
 
 
-COMMANDS = (identify, verify, retrieve, explain, serve)
+COMMANDS = (identify, verify, retrieve, explain, embed, serve)

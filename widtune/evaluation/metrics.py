@@ -66,15 +66,17 @@ def smooth_score(scores: np.ndarray, truth: np.ndarray) -> float:
     return float(np.mean(0.5 + 0.5 * np.tanh(margins / 2)))
 
 
-def mean_average_precision(likeness: np.ndarray, writers: np.ndarray, usable: np.ndarray) -> dict[str, Any]:
+def mean_average_precision(similarity: np.ndarray, writers: np.ndarray, usable: np.ndarray) -> dict[str, Any]:
     """Leave-one-out retrieval: each row ranks the `usable` columns. The rows are the first columns."""
     from sklearn.metrics import average_precision_score
 
-    same = np.equal.outer(writers[: len(likeness)], writers)
+    same = np.equal.outer(writers[: len(similarity)], writers)
     rows = np.flatnonzero((same & usable).any(axis=1))
     if not len(rows):
         return {"map": None, "queries": 0}
-    precisions = np.array([average_precision_score(same[row, usable[row]], likeness[row, usable[row]]) for row in rows])
+    precisions = np.array(
+        [average_precision_score(same[row, usable[row]], similarity[row, usable[row]]) for row in rows]
+    )
     mean, bounds = rate(precisions, [writers[row] for row in rows])
     return {"map": mean, "interval": bounds, "queries": len(rows)}
 

@@ -1,70 +1,80 @@
-"""Retrieval and verification: each query against every other query and reference."""
+"""Retrieval and verification: each query against other queries and references."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
+from widtune.data_prep.splits import group
 from widtune.evaluation.corpus import Sample, evenly
 from widtune.evaluation.metrics import cllr, equal_error_rate, mean_average_precision
 from widtune.evaluation.protocols import Outcome
-from widtune.recognition.enrolment import describe_all
-from widtune.recognition.gallery import Gallery
+from widtune.recognition.encoding import unit
 from widtune.recognition.identifier import Identifier
-from widtune.recognition.verification import compare_pairs
+from widtune.recognition.threads import in_threads
+from widtune.recognition.verification import Specimen, log_ratio
 
-MOST_PAIRED = 3000
-"""Of the queries, and of the references."""
+MOST_RANKED = 3000
+"""Of the queries, and of the references, for retrieval."""
+MOST_VERIFIED = 300
+"""Pages. Each is read at several sizes."""
+MOST_PAIRS = 4000
+"""Of one writer, and as many of two."""
 
 
 def pairwise_figures(
     identifier: Identifier, outcomes: Sequence[Outcome], queries: Sequence[Sample], others: Sequence[Sample]
 ) -> dict[str, Any]:
-    """`outcomes` are those of the `queries`. Where it can be, verification is among writers unseen in training."""
-    gallery = identifier.parts()[1]
-    asked = [outcomes[place] for place in evenly(len(outcomes), MOST_PAIRED)]
-    references = [others[place] for place in evenly(len(others), MOST_PAIRED)]
-    samples, count = {sample.entry.digest: sample for sample in (*queries, *references)}, len(asked)
-    pages = Gallery.of([outcome.entry for outcome in asked], np.array([outcome.descriptor for outcome in asked]))
-    pages += _described(identifier, references)
-
-    writers, digests = np.array([(entry.writer, entry.digest) for entry in pages.entries]).T
-    descriptors, usable = pages.descriptors.astype(np.float32), digests[:count, None] != digests
-    retrieval = mean_average_precision(descriptors[:count] @ descriptors.T, writers, usable)
-
-    unseen = ~np.isin(writers, [entry.writer for entry in gallery.entries if entry.role == "trained"])
-    once, same = np.triu(usable, 1), writers[:count, None] == writers
-    choices = {"unseen in training": once & np.outer(unseen[:count], unseen), "seen in training": once}
-    kind = next((kind for kind, pairs in choices.items() if len(np.unique(same[pairs])) == 2), None)
-    if kind is None:
-        return {"retrieval": retrieval, "verification": None}
-    first, second = np.nonzero(choices[kind])
-    compared = compare_pairs(identifier, pages, lambda place: samples[digests[place]].images(), (first, second))
-    calibration, genuine = identifier.calibration, same[first, second]
-    evidence = calibration.log_ratio(*compared, bounded=False) if calibration else compared[0]
-    ratios = calibration.log_ratio(*compared) if calibration else None
+    """`outcomes` are those of the `queries`."""
+    asked = {outcome.entry.digest for outcome in outcomes}
+    samples = [sample for sample in queries if sample.entry.digest in asked] + list(others)
     return {
-        "retrieval": retrieval,
-        "verification": {
-            "equal_error_rate": equal_error_rate(evidence[genuine], evidence[~genuine]),
-            "cllr": None if ratios is None else cllr(ratios[genuine], ratios[~genuine]),
-            "same_pairs": int(genuine.sum()),
-            "different_pairs": int((~genuine).sum()),
-            "writers": kind,
-        },
+        "retrieval": _retrieval(identifier, outcomes, others),
+        "verification": _verification(identifier, list({one.entry.digest: one for one in samples}.values()), asked),
     }
 
 
-def _described(identifier: Identifier, samples: Sequence[Sample]) -> Gallery:
+def _retrieval(identifier: Identifier, outcomes: Sequence[Outcome], others: Sequence[Sample]) -> dict[str, Any]:
     """Pages that the gallery already holds are not read again."""
-    describer, gallery = identifier.parts()
-    held = {gallery.entries[row].digest: row for rows in gallery.members.values() for row in rows}
-    entries = [sample.entry for sample in samples if sample.entry.digest in held]
-    rows = [held[entry.digest] for entry in entries]
-    measured = [
-        replace(entry, ink=gallery.entries[row].ink, size=gallery.entries[row].size)
-        for entry, row in zip(entries, rows, strict=True)
-    ]
-    new = ((sample.entry, sample.images()) for sample in samples if sample.entry.digest not in held)
-    return Gallery(measured, gallery.descriptors[rows]) + describe_all(describer, identifier.preparation, new)
+    gallery = identifier.parts()[1]
+    asked = [outcomes[place] for place in evenly(len(outcomes), MOST_RANKED)]
+    references = [others[place] for place in evenly(len(others), MOST_RANKED)]
+    rows = {entry.digest: row for row, entry in enumerate(gallery.entries)}
+    held = [sample.entry for sample in references if sample.entry.digest in rows]
+    new = identifier.embed_all((one.entry, one.images()) for one in references if one.entry.digest not in rows)
+    vectors = np.array([outcome.look.vector for outcome in asked if outcome.look])
+    codes = np.concatenate([gallery.codes[[rows[entry.digest] for entry in held]], new.codes])
+    entries = [*(outcome.entry for outcome in asked), *held, *new.entries]
+    writers, digests = np.array([(entry.writer, entry.digest) for entry in entries]).T
+    similarity = vectors @ np.concatenate([vectors, unit(codes.astype(np.float32))]).T
+    return mean_average_precision(similarity, writers, digests[: len(asked), None] != digests)
+
+
+def _verification(identifier: Identifier, samples: Sequence[Sample], asked: set[str]) -> dict[str, Any] | None:
+    """On pairs with a query in them. Where it can be, among writers who were unseen in training."""
+    assert identifier.calibrator
+    trained = {entry.writer for entry in identifier.parts()[1].entries if entry.role == "trained"}
+    unseen, rng = [sample for sample in samples if sample.entry.writer not in trained], np.random.default_rng(0)
+    for kind, pool in (("unseen in training", unseen), ("seen in training", samples)):
+        writers = list(group(pool, lambda sample: sample.entry.writer).values())
+        chosen = [sample for place in rng.permutation(len(writers)) for sample in writers[place][-8:]][:MOST_VERIFIED]
+        pairs: dict[bool, list[tuple[int, int]]] = {True: [], False: []}
+        for (first, one), (second, other) in combinations(enumerate(sample.entry for sample in chosen), 2):
+            if one.digest in asked or other.digest in asked:
+                pairs[one.writer == other.writer].append((first, second))
+        if all(pairs.values()):
+            specimens = list(in_threads(lambda sample: Specimen(identifier, sample.images()), chosen))
+            genuine, impostor = (
+                np.array([log_ratio(specimens[i], specimens[j]) for i, j in rng.permutation(some)[:MOST_PAIRS]])
+                for some in pairs.values()
+            )
+            most = identifier.calibrator.most_odds
+            return {
+                "equal_error_rate": equal_error_rate(genuine, impostor),
+                "cllr": cllr(genuine.clip(-most, most), impostor.clip(-most, most)),
+                "same_pairs": len(genuine),
+                "different_pairs": len(impostor),
+                "writers": kind,
+            }
+    return None

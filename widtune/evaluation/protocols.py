@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from widtune.evaluation.corpus import Sample
 from widtune.evaluation.metrics import accuracy, ranks, rate
 from widtune.recognition.gallery import Entry, Gallery
 from widtune.recognition.identifier import Identifier
+from widtune.recognition.query import Look
 from widtune.recognition.threads import in_threads
 
 
@@ -22,46 +23,50 @@ class Outcome:
     """Of the true writer. None for a stranger."""
     best: str
     named: bool
-    descriptor: np.ndarray | None
+    look: Look | None
     reserved: bool
+    named_as_stranger: bool | None = None
+    """Whether anyone is named once its writer is hidden from the gallery."""
 
 
-def ask(identifier: Identifier, samples: Iterable[Sample], among: Sequence[str] | None = None) -> list[Outcome]:
+def ask(
+    identifier: Identifier, samples: Iterable[Sample], among: Sequence[str] | None = None, *, as_strangers: bool = True
+) -> list[Outcome]:
     """No page is scored against itself, and one whose writer has no other page in the gallery is left out.
 
     Ranks count only the writers `among`, where that is given.
     """
-    writers = identifier.writers
+    writers, gallery = identifier.writers, identifier.gallery
     columns = {writer: column for column, writer in enumerate(writers)}
     counted = np.isin(writers, writers if among is None else among)
 
     def judge(sample: Sample) -> Outcome | None:
         try:
-            verdict = identifier.judge(sample.images(), identifier.overlapping(sample.entry))
+            query = identifier.query(sample.images())
         except WidtuneError as error:
             raise WidtuneError(f"{sample.entry.source}: {error}") from error
-        scores, column = np.where(counted, verdict.scores, -np.inf), columns.get(sample.entry.writer)
-        if column is not None and verdict.scores[column] == -1:
+        hidden, column = set(identifier.overlapping(sample.entry)), columns.get(sample.entry.writer)
+        own = set(gallery.members.get(sample.entry.writer, ())) if gallery else set()
+        if gallery and ((own and own <= hidden) or len(hidden) == len(gallery.entries)):
             return None
-        rank = None if column is None else int(ranks(scores[None], np.array([column]))[0])
-        descriptor = None if verdict.descriptor is None else verdict.descriptor.astype(np.float16)
-        return Outcome(
-            sample.entry.measured(verdict.usual or verdict.page),
-            rank,
-            writers[scores.argmax()],
-            not verdict.reason,
-            descriptor,
-            sample.reserved,
+        verdict = identifier.judge(query, None, hidden)
+        order = verdict.order[counted[verdict.order]]
+        rank = None if column is None else verdict.rank(column, counted)
+        outcome = Outcome(
+            sample.entry, rank, writers[order[0]], not verdict.reason, query.first if gallery else None, sample.reserved
         )
+        if as_strangers and gallery and own and len(own | hidden) < len(gallery.entries):
+            return replace(outcome, named_as_stranger=not identifier.judge(query, None, own | hidden).reason)
+        return outcome
 
     return [outcome for outcome in in_threads(judge, samples) if outcome]
 
 
 def timed_ask(identifier: Identifier, samples: Sequence[Sample], among: Sequence[str]) -> tuple[list[Outcome], float]:
     """`ask`, and the CPU seconds that a query took once the model was warm."""
-    ask(identifier, samples[:1])
+    ask(identifier, samples[:1], as_strangers=False)
     start = time.process_time()
-    outcomes = ask(identifier, samples, among)
+    outcomes = ask(identifier, samples, among, as_strangers=False)
     return outcomes, (time.process_time() - start) / max(1, len(samples))
 
 
@@ -72,25 +77,19 @@ def closed_set(outcomes: Sequence[Outcome]) -> dict[str, Any]:
 
 def net_alone(identifier: Identifier, outcomes: Sequence[Outcome]) -> dict[str, Any] | None:
     """The accuracy of the trained net's blocks without the fixed ones."""
-    if identifier.describer is None:
+    if identifier.embedder is None:
         return closed_set(outcomes)
-    describer, gallery = identifier.parts()
-    parts = [
-        part
-        for part, encoder in zip(describer.columns, describer.encoders, strict=True)
-        if encoder.block.branch == "net"
-    ]
-    known = [outcome for outcome in outcomes if outcome.rank and outcome.descriptor is not None]
+    embedder, gallery = identifier.parts()
+    parts = [part for part, block in zip(embedder.columns, embedder.blocks, strict=True) if block.branch == "net"]
+    known = [(outcome.entry, outcome.look.vector) for outcome in outcomes if outcome.rank and outcome.look]
     if not parts or not known:
         return None
     columns = np.r_[tuple(parts)]
-    own = Gallery(gallery.entries, gallery.descriptors[:, columns])
-    scores = [
-        own.scores_without(np.take(outcome.descriptor, columns), identifier.overlapping(outcome.entry))  # type: ignore[arg-type]
-        for outcome in known
-    ]
-    truth = np.array([own.columns[outcome.entry.writer] for outcome in known])
-    return _accuracy(ranks(np.stack(scores), truth), [outcome.entry for outcome in known])
+    own, places = Gallery(gallery.entries, gallery.codes[:, columns], gallery.quality), []
+    for entry, vector in known:
+        present, scores = own.without(vector[None, columns], identifier.overlapping(entry))
+        places.append(ranks(scores.similarity, np.flatnonzero(present == own.columns[entry.writer])).item())
+    return _accuracy(np.array(places), [entry for entry, _ in known])
 
 
 def redrawn(
@@ -108,23 +107,17 @@ def redrawn(
     return [_accuracy(of_count, entries) for of_count in np.stack(places, axis=-1)]
 
 
-def open_set(identifier: Identifier, outcomes: Sequence[Outcome]) -> dict[str, Any] | None:
+def open_set(outcomes: Sequence[Outcome]) -> dict[str, Any] | None:
     """How often a known writer gets the right name, and a stranger any name.
 
     Where the data has no strangers, each known writer plays one, hidden from the gallery. That flatters a little.
     """
-    gallery, calibration = identifier.gallery, identifier.calibration
-    if gallery is None or calibration is None:
+    if not any(outcome.look for outcome in outcomes):
         return None
     known = [outcome for outcome in outcomes if outcome.rank]
     strangers = [outcome for outcome in outcomes if not outcome.rank]
-    named = [outcome.named for outcome in strangers]
-    if not strangers:
-        threshold = calibration.threshold(identifier.config.stranger_rate)
-        for outcome in known:
-            scores = gallery.scores(np.asarray(outcome.descriptor))
-            scores[gallery.columns[outcome.entry.writer]] = -1
-            named.append(calibration.units(scores, outcome.entry.ink) >= threshold)
+    playing = strangers or [outcome for outcome in known if outcome.named_as_stranger is not None]
+    named = [outcome.named if strangers else bool(outcome.named_as_stranger) for outcome in playing]
     other_sheet = [outcome for outcome in known if not outcome.entry.same_sheet]
     return {
         "named_rightly": _share([outcome.named and outcome.rank == 1 for outcome in known], known),
@@ -132,7 +125,7 @@ def open_set(identifier: Identifier, outcomes: Sequence[Outcome]) -> dict[str, A
             [outcome.named and outcome.rank == 1 for outcome in other_sheet], other_sheet
         ),
         "named_wrongly": _share([outcome.named and outcome.rank != 1 for outcome in known], known),
-        "strangers_named": _share(named, strangers or known),
+        "strangers_named": _share(named, playing),
         "strangers_simulated": not strangers,
     }
 

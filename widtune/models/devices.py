@@ -53,7 +53,7 @@ def use_xla() -> bool | str:
     return False if keras.backend.backend() == "tensorflow" and not has_gpu() else "auto"
 
 
-class Forward:
+class KerasNet:
     """A model as a compiled function from arrays of any size to float32 arrays. Safe to call from threads."""
 
     def __init__(self, model: keras.Model) -> None:

@@ -10,6 +10,7 @@ from keras import layers
 from widtune.config import Config
 from widtune.data_prep.errors import WidtuneError
 from widtune.models.resnet import resnet18
+from widtune.pretrained import BASE_NET
 
 
 def compact(config: Config) -> keras.Model:
@@ -23,7 +24,10 @@ def compact(config: Config) -> keras.Model:
         x = layers.Conv2D(filters, kernel, stride, "same", use_bias=False, name=f"{name}_convolution")(x)
         x = layers.BatchNormalization(momentum=0.9, name=name)(x)
         x = layers.ReLU(name=f"{name}_relu")(x)
-    return keras.Model(image, layers.Conv2D(192, 1, activation="relu", name="wide")(x), name="compact")
+    model = keras.Model(image, layers.Conv2D(192, 1, activation="relu", name="wide")(x), name="compact")
+    if config.weights:
+        model.load_weights(BASE_NET)
+    return model
 
 
 def subregion(config: Config) -> keras.Model:

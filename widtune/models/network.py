@@ -2,12 +2,10 @@
 
 import hashlib
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
 from keras import layers, ops
 
 from widtune.config import Config, suggestion
@@ -63,17 +61,14 @@ class Network:
         page = keras.Input((None, None, 1), dtype="uint8")
         return keras.Model(page, folded(keras.Model(self.extractor.inputs[0], outputs))(self._normalized(page)))
 
-    def pool(self, values: np.ndarray) -> np.ndarray:
-        """Aggregate any number of local features as a tuple's were in training: K keeps its share of them."""
-        k = max(1, round(self.config.k * len(values) / self._tuple_values))
-        return ops.convert_to_numpy(Aggregate(self.config.aggregator, k).call(ops.convert_to_tensor(values[None])))[0]
-
-    @cached_property
-    def _tuple_values(self) -> int:
-        """How many values of a channel the aggregator sees in training: the paper's n·L·L."""
-        side = self.config.patch_size
-        _, rows, columns, _ = self.extractor.compute_output_shape((1, side, side, 1))
-        return self.config.tuple_size * rows * columns
+    @property
+    def top_share(self) -> float:
+        """The share of a channel's values, the paper's n·L·L, that the aggregator averages in training."""
+        config = self.config
+        if config.aggregator != "akma":
+            return 1.0 if config.aggregator == "average" else 0.0
+        _, rows, columns, _ = self.extractor.compute_output_shape((1, config.patch_size, config.patch_size, 1))
+        return min(1.0, config.k / (config.tuple_size * rows * columns))
 
     def _normalized(self, pixels: Any) -> Any:
         mean, deviation = self.levels

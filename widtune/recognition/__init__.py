@@ -1,1 +1,4 @@
-"""A page → its descriptor → a gallery of writers → a calibrated answer."""
+"""Applies a model, with no Keras, TensorFlow, Ray or MLflow.
+
+scan ─Preparation→ page ─Embedder→ embedding ─Gallery→ scores ─Calibrator→ probabilities
+"""

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from widtune.config import Block
-from widtune.models import Forward, Network, build_gradients
+from widtune.config import Block, Config
+from widtune.recognition.nets import Nets
 from widtune.recognition.pages import Page, rescale
 
 MOST_PLACES = 40_000
@@ -27,45 +26,45 @@ class Features(NamedTuple):
     """The row and column of each, in pixels of the page."""
 
 
-@cache
-def _gradients() -> Forward:
-    return Forward(build_gradients())
+def layers_of(blocks: Sequence[Block]) -> list[str | None]:
+    """The outputs that the net must have for these blocks, in order."""
+    return list(dict.fromkeys(block.layer for block in blocks if block.branch == "net"))
 
 
 class FeatureReader:
     """Reads the local features of several blocks. Blocks of the net at one scale share a forward pass."""
 
-    def __init__(self, blocks: Sequence[Block], network: Network | None) -> None:
-        self.blocks = blocks
-        self._layers = list(dict.fromkeys(block.layer for block in blocks if block.branch == "net"))
-        self._least = network.config.patch_size if network else 0
-        if network and self._layers:
-            self._net = Forward(network.local_features(self._layers))
-        if any(block.branch == "gradients" for block in blocks):
-            self._gradients = _gradients()
+    def __init__(self, blocks: Sequence[Block], nets: Nets, config: Config) -> None:
+        self.blocks, self._nets, self._layers, self._least = blocks, nets, layers_of(blocks), config.patch_size
+        self._local = config.binarize != "none" and (config.extractor == "compact" or not self._layers)
 
     def __call__(self, page: Page) -> list[Features]:
         parts: list[list[Features]] = [[] for _ in self.blocks]
         for scale in {block.scale for block in self.blocks}:
-            slabs = self._slabs(page.pixels, scale)
-            inks = self._slabs(page.mask.view(np.uint8) * 255, scale) if page.grey else slabs
+            pixels = rescale(page.pixels, scale)
+            rows, columns = (
+                _near_ink(pixels, axis) if self._local else np.arange(pixels.shape[axis]) for axis in (0, 1)
+            )
+            slabs = self._slabs(pixels[rows][:, columns] if self._local else pixels)
+            inks = self._slabs(rescale(page.mask.view(np.uint8) * 255, scale)) if page.grey else slabs
             blocks = [(block, found) for block, found in zip(self.blocks, parts, strict=True) if block.scale == scale]
             for top, slab in slabs.items():
                 image, most = slab[None, :, :, None], MOST_PLACES // len(slabs)
-                grids = self._net(image) if any(block.branch == "net" for block, _ in blocks) else []
+                grids = self._nets["net"](image) if any(block.branch == "net" for block, _ in blocks) else []
                 for block, found in blocks:
                     if block.branch == "net":
                         values, places = _cells(grids[self._layers.index(block.layer)][0], inks[top], most)
                     else:
-                        values, places = _histograms(self._gradients(image)[0][0], inks[top], most)
-                    found.append(Features(values, (places + (top - MARGIN, -MARGIN)) / scale))
+                        values, places = _histograms(self._nets["gradients"](image)[0][0], inks[top], most)
+                    down, across = (places + (top - MARGIN, -MARGIN)).astype(int).T
+                    places = np.stack([rows.take(down, mode="clip"), columns.take(across, mode="clip")], axis=1)
+                    found.append(Features(values, places / scale))
         return [
             found[0] if len(found) == 1 else Features(*map(np.concatenate, zip(*found, strict=True))) for found in parts
         ]
 
-    def _slabs(self, pixels: np.ndarray, scale: float) -> dict[int, np.ndarray]:
+    def _slabs(self, pixels: np.ndarray) -> dict[int, np.ndarray]:
         """By their first row. Padded to multiples of 32, so that every stride divides them."""
-        pixels = rescale(pixels, scale)
         height = math.ceil(len(pixels) / math.ceil(pixels.size / SLAB_PIXELS))
         slabs = {}
         for top in range(0, len(pixels), height):
@@ -76,14 +75,22 @@ class FeatureReader:
         return slabs
 
 
+def _near_ink(pixels: np.ndarray, axis: int) -> np.ndarray:
+    """The rows or columns left when blank stretches are cut to 24 pixels. `compact` and the filters see no further."""
+    inked = np.logical_or.reduceat(pixels.any(axis=1 - axis), np.arange(0, pixels.shape[axis], 8))
+    near = np.convolve(inked, np.ones(4))[2 : 2 + len(inked)] > 0
+    return np.flatnonzero(near.repeat(8)[: pixels.shape[axis]] | (not inked.any()))
+
+
 def _inked(ink: np.ndarray, grid: np.ndarray, least: int, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows and columns of the grid's cells that hold ink, thinned evenly if there are too many."""
+    """The rows and columns of the grid's cells that hold ink, left to right, thinned evenly if there are many."""
     image, size = Image.fromarray(ink), (grid.shape[1], grid.shape[0])
     cover = np.asarray(image.resize(size, Image.Resampling.BOX, reducing_gap=1.0))
-    cells = np.flatnonzero(cover >= min(least, cover.max()))
+    cells = np.flatnonzero(min(least, cover.max()) <= cover.T)
     if len(cells) > most:
         cells = cells[np.linspace(0, len(cells) - 1, most).astype(int)]
-    return np.divmod(cells, grid.shape[1])
+    columns, rows = np.divmod(cells, grid.shape[0])
+    return rows, columns
 
 
 def _cells(grid: np.ndarray, ink: np.ndarray, most: int) -> Features:

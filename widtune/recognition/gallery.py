@@ -1,18 +1,30 @@
-"""The known writers, each the mean of their pages' descriptors. Nothing here is trained."""
+"""The known writers, each the mean of their pages' embeddings. Nothing here is trained, and nothing decides."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
 from widtune.recognition.encoding import unit
-from widtune.recognition.pages import Page
+
+CHUNK = 64
+"""Rows that are turned into floats at a time, so that they stay in the processor's cache."""
 
 
-@dataclass(frozen=True)
+class Quality(NamedTuple):
+    """What is known of a sample beside its vector. As an array, these are the last axis."""
+
+    ink: float = 0.0
+    size: float = 0.0
+    consistency: float = 0.0
+    cohort: float = 0.0
+    """How similar it is to the nearest of the calibrator's cohort."""
+
+
+@dataclass(frozen=True, slots=True)
 class Entry:
     """A piece of writing with a known writer."""
 
@@ -22,33 +34,59 @@ class Entry:
     sheet: str
     """The digest of the whole scan."""
     source: str
-    role: Literal["trained", "held out", "enrolled", "probe"]
-    """A probe only calibrates. The others make up the gallery; the model was fitted on the `trained`."""
+    role: Literal["trained", "held out", "enrolled"]
+    """The model was fitted on the `trained`."""
     same_sheet: bool = False
     """Held out, but from the sheet of a training page."""
-    ink: float = 0.0
-    size: float = 0.0
 
-    def measured(self, page: Page) -> Entry:
-        return replace(self, ink=page.ink, size=page.size)
+
+class Scores(NamedTuple):
+    """Some queries against some writers: all that the calibrator is told of a gallery."""
+
+    similarity: np.ndarray
+    """Queries by writers, from -1 to 1."""
+    quality: np.ndarray
+    """Of each writer's pages together."""
+
+    def of(self, columns: np.ndarray) -> Scores:
+        return Scores(self.similarity[:, columns], self.quality[columns])
 
 
 @dataclass(frozen=True)
 class Gallery:
     entries: Sequence[Entry]
-    descriptors: np.ndarray
-    """One for each entry, as float16."""
+    codes: np.ndarray
+    """Each entry's vector as int8, up to a factor. That loses no accuracy."""
+    quality: np.ndarray
 
     @classmethod
-    def of(cls, entries: Sequence[Entry], descriptors: np.ndarray) -> Gallery:
-        return cls(list(entries), descriptors.astype(np.float16))
+    def of(cls, entries: Sequence[Entry], vectors: np.ndarray, quality: Sequence[Quality] | np.ndarray) -> Self:
+        codes = np.rint(vectors * (127 / (np.abs(vectors).max(axis=1, keepdims=True) + 1e-12))).astype(np.int8)
+        return cls(list(entries), codes, np.array(quality, np.float32).reshape(-1, len(Quality._fields)))
+
+    @classmethod
+    def empty(cls, length: int) -> Self:
+        return cls.of([], np.zeros((0, length)), [])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Gallery]) -> Gallery:
+        entries = [entry for part in parts for entry in part.entries]
+        return cls(entries, np.concatenate([part.codes for part in parts]), np.concatenate([p.quality for p in parts]))
+
+    def __add__(self, other: Gallery) -> Gallery:
+        return Gallery.joined([self, other])
+
+    def only(self, keep: Callable[[Entry], bool]) -> Gallery:
+        return self.take([row for row, entry in enumerate(self.entries) if keep(entry)])
+
+    def take(self, rows: Sequence[int]) -> Gallery:
+        return Gallery([self.entries[row] for row in rows], self.codes[list(rows)], self.quality[list(rows)])
 
     @cached_property
     def members(self) -> dict[str, list[int]]:
         rows = defaultdict(list)
         for row, entry in enumerate(self.entries):
-            if entry.role != "probe":
-                rows[entry.writer].append(row)
+            rows[entry.writer].append(row)
         return dict(sorted(rows.items()))
 
     @cached_property
@@ -59,34 +97,57 @@ class Gallery:
     def columns(self) -> dict[str, int]:
         return {writer: column for column, writer in enumerate(self.writers)}
 
+    def template(self, writer: str) -> np.ndarray:
+        rows = self.members[writer]
+        return unit(self._ink[rows] @ unit(self.codes[rows].astype(np.float32)))
+
+    def similarity(self, vectors: np.ndarray) -> np.ndarray:
+        """Of each vector to each writer."""
+        order, starts, weights = self._layout
+        by_entry = np.concatenate([chunk @ vectors.T for chunk in self._chunks()])
+        return np.add.reduceat((by_entry * weights[:, None])[order], starts).T
+
+    def scores(self, vectors: np.ndarray) -> Scores:
+        return Scores(self.similarity(vectors), self.writer_quality)
+
+    def without(self, vectors: np.ndarray, hidden: Collection[int]) -> tuple[np.ndarray, Scores]:
+        """The columns of the writers who have an entry besides the `hidden` rows, and their scores without those."""
+        scores, present = self.scores(vectors), np.ones(len(self.writers), bool)
+        if hidden:
+            scores = scores._replace(quality=scores.quality.copy())
+        for writer in {self.entries[row].writer for row in hidden}:
+            rest, column = self.take([row for row in self.members[writer] if row not in hidden]), self.columns[writer]
+            present[column] = bool(rest.entries)
+            if rest.entries:
+                scores.similarity[:, column] = rest.similarity(vectors)[:, 0]
+                scores.quality[column] = rest.writer_quality[0]
+        return (columns := np.flatnonzero(present)), scores.of(columns)
+
     @cached_property
-    def templates(self) -> np.ndarray:
-        return np.stack([self.template(rows) for rows in self.members.values()])
+    def writer_quality(self) -> np.ndarray:
+        """The ink of a writer's pages adds up. The other measures are averaged."""
+        order, starts, _ = self._layout
+        ink = np.add.reduceat(self._ink[order], starts)[:, None]
+        return np.hstack([ink, np.add.reduceat((self.quality[:, 1:] * self._ink[:, None])[order], starts) / ink])
 
-    def template(self, rows: Sequence[int]) -> np.ndarray:
-        weights = np.array([self.entries[row].ink + 1e-3 for row in rows], np.float32)
-        return unit(weights @ self.descriptors[list(rows)].astype(np.float32))
+    @cached_property
+    def _ink(self) -> np.ndarray:
+        return self.quality[:, 0] + 1e-3
 
-    def size_of(self, writer: str) -> float:
-        """The writer's usual writing size, at working scale."""
-        entries = [self.entries[row] for row in self.members[writer]]
-        return float(np.average([entry.size for entry in entries], weights=[entry.ink + 1e-3 for entry in entries]))
+    @cached_property
+    def _layout(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows by writer, where each writer's begin, and the weight of each row in its writer's template.
 
-    def scores(self, descriptors: np.ndarray) -> np.ndarray:
-        """The likeness of each descriptor to each writer, from -1 to 1."""
-        return descriptors.astype(np.float32, copy=False) @ self.templates.T
+        Templates are never stored: for a large gallery they would take four times the memory of the codes.
+        """
+        lengths = np.concatenate([np.sqrt(np.einsum("ij,ij->i", chunk, chunk)) for chunk in self._chunks()])
+        weights = 1 / (lengths + 1e-6)
+        for rows in self.members.values():
+            if len(rows) > 1:
+                weights[rows] *= self._ink[rows]
+                weights[rows] /= np.linalg.norm(weights[rows] @ self.codes[rows].astype(np.float32)) + 1e-12
+        counts = [len(rows) for rows in self.members.values()]
+        return np.array([row for rows in self.members.values() for row in rows]), np.cumsum([0, *counts[:-1]]), weights
 
-    def scores_without(self, descriptor: np.ndarray, hidden: Callable[[Entry], bool]) -> np.ndarray:
-        """As if the hidden entries were not there. A writer who is left with none scores -1."""
-        scores = self.scores(descriptor)
-        for writer in {entry.writer for entry in self.entries if entry.role != "probe" and hidden(entry)}:
-            rows = [row for row in self.members[writer] if not hidden(self.entries[row])]
-            scores[self.columns[writer]] = descriptor @ self.template(rows) if rows else -1
-        return scores
-
-    def __add__(self, other: Gallery) -> Gallery:
-        return Gallery([*self.entries, *other.entries], np.concatenate([self.descriptors, other.descriptors]))
-
-    def only(self, keep: Callable[[Entry], bool]) -> Gallery:
-        rows = [row for row, entry in enumerate(self.entries) if keep(entry)]
-        return Gallery([self.entries[row] for row in rows], self.descriptors[rows])
+    def _chunks(self) -> Iterator[np.ndarray]:
+        return (self.codes[start : start + CHUNK].astype(np.float32) for start in range(0, len(self.codes), CHUNK))

@@ -1,42 +1,82 @@
-"""A whole model: from the pixels of a scan to ranked writers, and a name only where the evidence holds one."""
+"""A whole model: the stages in a row, and the one place where a writer is named."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
 from widtune.config import Config
-from widtune.data_prep.cleanup import BLANK
 from widtune.data_prep.errors import WidtuneError
-from widtune.models import Network
-from widtune.recognition.calibration import Calibration, calibrate
-from widtune.recognition.describer import Describer
-from widtune.recognition.description import Card
-from widtune.recognition.gallery import Entry, Gallery
+from widtune.recognition.calibrator import Assessment, Calibrator, Comparison, cohort_score
+from widtune.recognition.embedder import Embedder
+from widtune.recognition.gallery import Entry, Gallery, Quality, Scores
+from widtune.recognition.metadata import Card
+from widtune.recognition.nets import Nets
 from widtune.recognition.pages import Page, Preparation
-from widtune.recognition.second_look import SecondLook
-from widtune.recognition.verdict import STRANGER, TOO_LITTLE, Verdict
+from widtune.recognition.query import Look, Query, nearest_steps
+from widtune.recognition.threads import in_threads
 from widtune.recognition.voting import Voter
 
-Hidden = Callable[[Entry], bool]
+TOO_LITTLE = "there is too little writing to tell"
+UNFAMILIAR = "the page is unlike any handwriting that the model was calibrated on"
+STRANGER = "the hand is probably none of the known writers'"
+UNSURE = "the evidence for the likeliest writer is too weak"
+
+
+class Candidate(TypedDict):
+    writer: str
+    probability: float
+
+
+class Answer(TypedDict):
+    writer: str | None
+    reason: str | None
+    candidates: list[Candidate]
+    threshold: float
+    calibrated: bool
+    synthetic: NotRequired[bool]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What a model makes of one query. The arrays have a place for each of its writers."""
+
+    scores: np.ndarray
+    """As the page was scanned. Minus infinity for a writer who was hidden."""
+    probabilities: np.ndarray
+    threshold: float = 0.0
+    reason: str | None = None
+    """Why no writer is named."""
+    calibrated: bool = False
+    resized: bool = False
+    """The likeliest writer matched better with the page at their own size."""
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """The writers, the likeliest first."""
+        return np.lexsort((-self.scores, -self.probabilities))
+
+    def rank(self, column: int, among: np.ndarray) -> int:
+        """From 1. A tie, or a NaN, counts against the model."""
+        level = (self.probabilities == self.probabilities[column]) & (self.scores < self.scores[column])
+        return int((among & ~(level | (self.probabilities < self.probabilities[column]))).sum())
 
 
 @dataclass(frozen=True)
 class Identifier:
-    network: Network
+    config: Config
     preparation: Preparation
     card: Card
+    nets: Nets
     classes: Sequence[str] = ()
-    """The writers of a classifier, as in the papers. A gallery model has the three parts below instead."""
-    describer: Describer | None = None
+    """The writers of a classifier, as in the papers. A gallery model has the parts below instead."""
+    embedder: Embedder | None = None
     gallery: Gallery | None = None
-    calibration: Calibration | None = None
-
-    @property
-    def config(self) -> Config:
-        return self.network.config
+    calibrator: Calibrator | None = None
+    cohort: Gallery | None = None
 
     @property
     def writers(self) -> list[str]:
@@ -44,90 +84,135 @@ class Identifier:
 
     @cached_property
     def voter(self) -> Voter:
-        return Voter(self.network, self.preparation, self.writers)
+        return Voter(self.nets["classifier"], self.config, self.preparation)
 
-    def parts(self) -> tuple[Describer, Gallery]:
-        if self.describer is None or self.gallery is None:
+    def parts(self) -> tuple[Embedder, Gallery]:
+        if self.embedder is None or self.gallery is None:
             raise WidtuneError(
                 f"This needs a model whose decision is gallery; this one's is {self.config.decision}, "
                 "a classifier of a fixed list of writers."
             )
-        return self.describer, self.gallery
+        return self.embedder, self.gallery
 
-    def with_gallery(self, gallery: Gallery) -> Identifier:
-        return replace(self, gallery=gallery, calibration=calibrate(gallery))
+    def look(self, page: Page) -> Look:
+        embedding = self.parts()[0](page)
+        assert self.cohort
+        cohort = float(cohort_score(self.cohort.similarity(embedding.vector[None]))[0])
+        return Look(embedding.vector, Quality(embedding.ink, embedding.size, embedding.consistency, cohort))
+
+    def query(self, images: Sequence[np.ndarray]) -> Query:
+        return Query(images, self.preparation, self.look)
+
+    def embed_all(self, pages: Iterable[tuple[Entry, Sequence[np.ndarray]]]) -> Gallery:
+        def embed(labelled: tuple[Entry, Sequence[np.ndarray]]) -> Gallery:
+            return gallery_of(labelled[0], self.look(self.preparation.apply(labelled[1])))
+
+        return Gallery.joined([Gallery.empty(self.parts()[0].length), *in_threads(embed, pages)])
+
+    def enrolled(self, pages: Iterable[tuple[Entry, Sequence[np.ndarray]]]) -> Identifier:
+        return replace(self, gallery=self.parts()[1] + self.embed_all(pages))
+
+    def emptied(self, sizes: Sequence[float]) -> Identifier:
+        """With nobody known, and at the scale of a new collection whose writers have these sizes."""
+        empty = Gallery.empty(self.parts()[0].length)
+        return replace(self, gallery=empty, preparation=self.preparation.for_collection(self.config, sizes))
 
     def caveat(self, stranger_rate: float | None = None) -> str | None:
-        """What a reader must know if the rate of naming a stranger is not held."""
+        """What a reader must know if the rate of naming a stranger has not been shown."""
         rate = stranger_rate or self.config.stranger_rate
-        if self.gallery is None:
+        if self.calibrator is None:
             return "This model is a classifier: it is not calibrated, and names a known writer for any hand."
-        if self.calibration is None:
-            return "This model has too few writers to calibrate: it names its likeliest writer for any hand."
-        if not self.calibration.holds(rate):
+        if not self.calibrator.shows(rate, max(1, len(self.writers))):
             return (
-                f"This model has too few writers to calibrate in full: with {self.calibration.writers}, it cannot "
-                f"show that it names at most {rate:.0%} of strangers."
+                f"This model was calibrated on too few writers ({self.calibrator.strangers}) to show that a gallery "
+                f"of {len(self.writers)} names at most {100 * rate:g}% of strangers."
             )
         return None
 
-    def overlapping(self, query: Entry) -> Hidden:
-        """The gallery entries that share pixels with a query. Parts of a sheet that we divided ourselves do not."""
-        whole_sheet = query.digest not in self._digests
-        return lambda entry: entry.digest == query.digest or (whole_sheet and entry.sheet == query.sheet)
+    def overlapping(self, query: Entry) -> list[int]:
+        """The gallery's rows that share pixels with a query. Parts of a sheet that we divided ourselves do not."""
+        keys = {query.digest} if query.digest in self._digests else {query.digest, f"sheet {query.sheet}"}
+        return sorted({row for key in keys for row in self._rows.get(key, ())})
 
-    def judge(
-        self, images: Sequence[np.ndarray], hidden: Hidden | None = None, stranger_rate: float | None = None
-    ) -> Verdict:
-        """Judge one grey page, or a writer's separate characters, without the `hidden` gallery entries."""
-        scan = None if self.preparation.cell else self.preparation.clean(images[0])
-        page = (
-            self.preparation.resize(scan, self.preparation.usual_zoom(scan)) if scan else self.preparation.apply(images)
+    def assess(self, query: Query, hidden: Collection[int] = ()) -> tuple[np.ndarray, Scores, Assessment]:
+        """The columns of the writers who are left without the `hidden` rows, and the query against those."""
+        gallery = self.parts()[1]
+        assert self.calibrator
+        columns, scores = gallery.without(query.first.vector[None], hidden)
+
+        def at_their_sizes() -> Comparison:
+            needed, places = np.unique(nearest_steps(scores.quality[:, 1], query.page.letter), return_inverse=True)
+            vectors, quality = map(np.array, zip(*map(query.resized, needed.tolist()), strict=True))
+            similarity = gallery.without(vectors, hidden)[1].similarity[places, np.arange(len(places))]
+            return Comparison(scores._replace(similarity=similarity[None]), quality[places][None])
+
+        first = Comparison(scores, np.array([[query.first.quality]]))
+        return columns, scores, self.calibrator.assess(first, at_their_sizes if self.preparation.follow_size else None)
+
+    def judge(self, query: Query, stranger_rate: float | None = None, hidden: Collection[int] = ()) -> Verdict:
+        if self.calibrator is None:
+            return Verdict(votes := self.voter.scores(query.page), votes)
+        rate, ink = stranger_rate or self.config.stranger_rate, query.page.ink
+        # Only thresholds that were measured along the whole path allow for the glance.
+        if self.calibrator.strangers and (glance := query.glance):
+            columns, scores = self.parts()[1].without(glance.vector[None], hidden)
+            assessment = self.calibrator.assess(glanced := Comparison(scores, np.array([[glance.quality]])))
+            verdict = self._decide(columns, scores, assessment, rate, ink)
+            if not verdict.reason and self.calibrator.settles(glanced, assessment).item():
+                return verdict
+        return self._decide(*self.assess(query, hidden), rate, ink)
+
+    def _decide(self, columns: np.ndarray, among: Scores, assessment: Assessment, rate: float, ink: float) -> Verdict:
+        assert self.calibrator
+        scores, probabilities = np.full(len(self.writers), -np.inf), np.zeros(len(self.writers))
+        scores[columns], probabilities[columns] = among.similarity[0], assessment.probabilities[0]
+        threshold = self.calibrator.threshold(rate, ink, len(columns))
+        # No threshold was measured on such samples, so none can hold the rate.
+        least = min(ink, among.quality[assessment.probabilities[0].argmax(), 0])
+        unseen = TOO_LITTLE if least < self.calibrator.scale.ink[0] else None if assessment.familiar[0] else UNFAMILIAR
+        doubt = None if probabilities.max() >= threshold else STRANGER if probabilities.sum() < 0.5 else UNSURE
+        calibrated = not unseen and self.calibrator.shows(rate, len(columns))
+        reason = None if rate >= 1 else unseen or doubt
+        return Verdict(scores, probabilities, threshold, reason, calibrated, bool(assessment.resized[0]))
+
+    def page_as_judged(self, query: Query, verdict: Verdict) -> Page:
+        if not verdict.resized:
+            return query.page
+        size = self.parts()[1].writer_quality[verdict.order[0], 1]
+        return query.at_size(nearest_steps(size, query.page.letter).item())
+
+    def answer(self, verdict: Verdict, top: int) -> Answer:
+        writers = self.writers
+        answer = Answer(
+            writer=None if verdict.reason else writers[verdict.order[0]],
+            reason=verdict.reason,
+            candidates=[
+                Candidate(writer=writers[at], probability=_shown(verdict.probabilities[at]))
+                for at in verdict.order[:top]
+            ],
+            threshold=_shown(verdict.threshold),
+            calibrated=verdict.calibrated,
         )
-        if not (scan.size if scan else page.ink):
-            raise WidtuneError(BLANK)
-        if self.gallery is None:
-            return Verdict(self.voter.scores(page), page)
-        verdict = self._look(page, hidden)
-        if self.calibration is None:
-            return verdict
-        if scan and self.preparation.follow_size:
-            look = partial(self._look, hidden=hidden)
-            again = SecondLook(self.preparation, self.gallery, self.calibration, self._threshold, look)
-            verdict = again(images[0], scan, verdict)
-        threshold = self._threshold if stranger_rate is None else self.calibration.threshold(stranger_rate)
-        if verdict.page.ink < self.calibration.least_ink and threshold > -np.inf:
-            return replace(verdict, reason=TOO_LITTLE)
-        return verdict if verdict.units >= threshold else replace(verdict, reason=STRANGER)
-
-    def probabilities(self, verdict: Verdict) -> np.ndarray:
-        if self.calibration:
-            return self.calibration.probabilities(verdict.scores, max(verdict.page.ink, 0.1))
-        # A classifier's scores are its own probabilities. A gallery this small has only a ranking to give.
-        return verdict.scores if self.gallery is None else (shares := (1 + verdict.scores) ** 4) / shares.sum()
-
-    def answer(self, verdict: Verdict, top: int, stranger_rate: float | None = None) -> dict[str, Any]:
-        writers, probabilities = self.writers, self.probabilities(verdict)
-        order = np.argsort(-verdict.scores, kind="stable")[:top]
-        return {
-            "writer": None if verdict.reason else writers[order[0]],
-            "reason": verdict.reason,
-            "candidates": [{"writer": writers[at], "probability": round(float(probabilities[at]), 4)} for at in order],
-            "calibrated": self.caveat(stranger_rate) is None,
-            **({"synthetic": True} if self.card.synthetic else {}),
-        }
+        if self.card.synthetic:
+            answer["synthetic"] = True
+        return answer
 
     @cached_property
     def _digests(self) -> frozenset[str]:
         return frozenset(self.card.digests)
 
     @cached_property
-    def _threshold(self) -> float:
-        return self.calibration.threshold(self.config.stranger_rate) if self.calibration else -np.inf
+    def _rows(self) -> dict[str, list[int]]:
+        rows = defaultdict(list)
+        for row, entry in enumerate(self.gallery.entries if self.gallery else ()):
+            rows[entry.digest].append(row)
+            rows[f"sheet {entry.sheet}"].append(row)
+        return rows
 
-    def _look(self, page: Page, hidden: Hidden | None) -> Verdict:
-        describer, gallery = self.parts()
-        descriptor = describer.describe(page)
-        scores = gallery.scores_without(descriptor, hidden) if hidden else gallery.scores(descriptor)
-        units = self.calibration.units(scores, max(page.ink, 0.1)) if self.calibration else 0.0
-        return Verdict(scores, page, descriptor, units)
+
+def gallery_of(entry: Entry, look: Look) -> Gallery:
+    return Gallery.of([entry], look.vector[None], [look.quality])
+
+
+def _shown(probability: float) -> float:
+    return float(f"{probability:.4g}")

@@ -9,14 +9,14 @@ from widtune.recognition.pages import SHORT_WIDTH, Page
 
 def credit_map(identifier: Identifier, page: Page, writer: str) -> np.ndarray:
     """The page's score for a writer, shared out over its pixels. Pooled blocks cannot be, and are left out."""
-    describer, gallery = identifier.parts()
-    template, descriptor = gallery.templates[gallery.columns[writer]], describer.describe(page)
+    embedder, gallery = identifier.parts()
+    template, vector = gallery.template(writer), embedder(page).vector
     credits = np.zeros(page.pixels.shape, np.float32)
-    for encoder, features, part in zip(describer.encoders, describer.read(page), describer.columns, strict=True):
-        if encoder.codebook:
-            shares = encoder.codebook.credit(features.values, encoder.metric.pull_back(template[part]))
+    for encoder, features, part in zip(embedder.encoders, embedder.read(page), embedder.columns, strict=True):
+        if codebook := encoder.pooling.codebook:
+            shares = codebook.credit(features.values, encoder.metric.pull_back(template[part]))
             rows, columns = features.places.astype(int).clip(0, np.subtract(credits.shape, 1)).T
-            np.add.at(credits, (rows, columns), shares * (descriptor[part] @ template[part]) / shares.sum())
+            np.add.at(credits, (rows, columns), shares * (vector[part] @ template[part]) / shares.sum())
     return credits
 
 
@@ -28,11 +28,11 @@ def passages_of(page: Page) -> list[Page]:
     ] or [page]
 
 
-def most_alike(likeness: np.ndarray, count: int) -> list[tuple[int, int, float]]:
-    """The row, column and likeness of the most alike pairs of passages. None is in two pairs."""
-    likeness, pairs = likeness.copy(), []
-    for _ in range(min(count, *likeness.shape)):
-        row, column = divmod(int(likeness.argmax()), likeness.shape[1])
-        pairs.append((row, column, float(likeness[row, column])))
-        likeness[row, :] = likeness[:, column] = -np.inf
+def most_alike(similarity: np.ndarray, count: int) -> list[tuple[int, int, float]]:
+    """The row, column and similarity of the most alike pairs of passages. None is in two pairs."""
+    similarity, pairs = similarity.copy(), []
+    for _ in range(min(count, *similarity.shape)):
+        row, column = divmod(int(similarity.argmax()), similarity.shape[1])
+        pairs.append((row, column, float(similarity[row, column])))
+        similarity[row, :] = similarity[:, column] = -np.inf
     return pairs

@@ -1,7 +1,7 @@
 """Scans as a model sees them. Training, evaluation and identification all pass through `Preparation.apply`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,6 +21,10 @@ SHORT_WIDTH = 20
 """A short query is one line by this many times the collection's writing size: two or three words."""
 MOST_ENLARGED = 30_000_000
 """Specks can pass for tiny writing, and must not have a large scan enlarged without end."""
+SIZE_STEP = 2 ** (1 / 3)
+"""A collection's scale is one of a series with this factor. A match survives half of one."""
+SIZE_SPREAD = 0.25
+"""The deviation of log writing size among people, at one resolution."""
 SIZE_RANGE = 3.0
 """Writing this many times larger than the collection's was scanned at another resolution."""
 
@@ -111,17 +115,25 @@ class Preparation:
         if self.cell:
             return self._grid(images)
         (grey,) = images
-        scan = self.clean(grey)
-        return self.resize(scan, self.usual_zoom(scan))
+        return self.scale(self.clean(grey))
+
+    def for_collection(self, config: Config, sizes: Sequence[float]) -> Preparation:
+        """For known pages with these writing sizes, one a writer, if so many could hardly differ as much by chance."""
+        shift = np.log(np.median(sizes) * self.enlarge / self.size)
+        if not self.follow_size or abs(shift) < 2 * SIZE_SPREAD / np.sqrt(len(sizes)):
+            return self
+        factor = SIZE_STEP ** round(shift / np.log(SIZE_STEP))
+        fitted = Preparation.fit(config, self.size / self.enlarge * factor, characters=False)
+        return replace(fitted, canvas=self.canvas, levels=self.levels)
 
     def clean(self, grey: np.ndarray) -> Scan:
         return Scan.clean(grey, self.binarize, self.enlarge)
 
-    def usual_zoom(self, scan: Scan) -> float:
+    def scale(self, scan: Scan) -> Page:
         """The size of a hand helps to tell it, so pages share one zoom unless that cannot be right."""
         zoom = self.zoom * self.enlarge / scan.enlarged
         ratio = scan.size * zoom / self.letter
-        return zoom / ratio if self.follow_size and ratio > SIZE_RANGE else zoom
+        return self.resize(scan, zoom / ratio if self.follow_size and ratio > SIZE_RANGE else zoom)
 
     def resize(self, scan: Scan, zoom: float, angle: float = 0.0) -> Page:
         """`angle` is the slope of the scan's lines, to be levelled."""

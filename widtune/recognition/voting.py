@@ -1,11 +1,10 @@
 """The papers' decisions: the trained classifier, on patches drawn from the page."""
 
-from functools import cached_property
-
 import numpy as np
 
+from widtune.config import Config
 from widtune.data_prep.patches import cut
-from widtune.models import Forward, Network
+from widtune.recognition.nets import Forward
 from widtune.recognition.pages import Page, Preparation
 
 BATCH_PIXELS = 2_000_000
@@ -24,17 +23,13 @@ def decide(probabilities: np.ndarray, decision: str) -> np.ndarray:
 
 
 class Voter:
-    def __init__(self, network: Network, preparation: Preparation, writers: list[str]) -> None:
-        self.network, self.preparation, self.writers = network, preparation, writers
-        self._shape = preparation.patch_shape(network.config)
-
-    @cached_property
-    def _classify(self) -> Forward:
-        return Forward(self.network.classifier(self._shape))
+    def __init__(self, classify: Forward, config: Config, preparation: Preparation) -> None:
+        self._classify, self.config, self.preparation = classify, config, preparation
+        self._shape = preparation.patch_shape(config)
 
     def scores(self, page: Page, patches: int | None = None, repeat: int = 0) -> np.ndarray:
         """The same page and `repeat` always draw the same patches."""
-        config = self.network.config
+        config = self.config
         tuples = max(1, (patches or config.query_patches) // config.tuple_size)
         rng = np.random.default_rng([repeat, *page.pixels.shape, int(page.pixels.sum())])
         corners = self.preparation.draw_corners(page, config, tuples * config.tuple_size, rng)

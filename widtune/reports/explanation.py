@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from widtune.evaluation.corpus import evenly
-from widtune.recognition.identifier import Identifier
+from widtune.recognition.identifier import Answer, Identifier
 from widtune.recognition.matching import credit_map, most_alike, passages_of
 from widtune.recognition.pages import Page
 from widtune.reports.templates import render
@@ -23,21 +23,22 @@ def explanation(
     grey: np.ndarray,
     references: Callable[[Sequence[str]], Mapping[str, list[Page]]],
     **facts: Any,
-) -> tuple[str, dict[str, Any]]:
+) -> tuple[str, Answer]:
     """The HTML, and the answer that it explains. `references` gives the known pages of some writers."""
-    verdict = identifier.judge([grey])
+    verdict = identifier.judge(query := identifier.query([grey]))
+    page = identifier.page_as_judged(query, verdict)
     answer = identifier.answer(verdict, CANDIDATES)
     known = references([candidate["writer"] for candidate in answer["candidates"]])
-    ours, describe = _some(passages_of(verdict.page)), identifier.parts()[0].describe_many
-    described, candidates = describe(ours), []
+    ours, embed = _some(passages_of(page)), identifier.parts()[0].vectors
+    embedded, candidates = embed(ours), []
     for candidate in answer["candidates"]:
-        theirs = _some([passage for page in known.get(candidate["writer"], []) for passage in passages_of(page)])
+        theirs = _some([passage for own in known.get(candidate["writer"], []) for passage in passages_of(own)])
         pairs = [
-            (255 - ours[row].pixels, 255 - theirs[column].pixels, likeness)
-            for row, column, likeness in most_alike(described @ describe(theirs).T, PAIRS)
+            (255 - ours[row].pixels, 255 - theirs[column].pixels, similarity)
+            for row, column, similarity in most_alike(embedded @ embed(theirs).T, PAIRS)
         ]
         candidates.append({**candidate, "pairs": pairs})
-    heat = heat_map(verdict.page, credit_map(identifier, verdict.page, candidates[0]["writer"]))
+    heat = heat_map(page, credit_map(identifier, page, answer["candidates"][0]["writer"]))
     html = render("explanation.html", answer=answer, candidates=candidates, heat=heat, model=identifier, **facts)
     return html, answer
 

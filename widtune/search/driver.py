@@ -15,6 +15,7 @@ from widtune.config import Config
 from widtune.data_prep.errors import WidtuneError
 from widtune.evaluation.corpus import Corpus
 from widtune.recognition.gallery import Entry
+from widtune.recognition.metadata import read_metadata
 from widtune.reports.text import duration
 from widtune.search import cluster
 from widtune.search.job import Job
@@ -24,7 +25,7 @@ from widtune.search.progress import Progress
 from widtune.search.proposer import planned, seeded
 from widtune.search.storage import Storage
 from widtune.search.tables import grid_table
-from widtune.tracking.logged_model import register
+from widtune.tracking.logged_model import FORMAT_TAG, register
 from widtune.tracking.registry import Registry
 
 LONG_MEGAPIXELS = 3000
@@ -239,6 +240,8 @@ class Driver:
         tags = {
             "origin": "search",
             "net": result["run_id"],
+            # An earlier release may have finished the winner of a search that is resumed.
+            FORMAT_TAG: str(read_metadata(folder).format_version),
             "data": "+".join(journal.data),
             "synthetic": json.dumps(self.corpus.synthetic),
             "writers": str(result["writers"]),

@@ -52,15 +52,9 @@ class Job:
 
     def enter(self, threads: float) -> Corpus:
         """Ready this process, before it loads Keras. Each node fetches the data once."""
-        import ray
-
         configure()
-        if not ray.get_gpu_ids():  # Ray leaves them all in sight of a worker that was given none.
-            os.environ.update(CUDA_VISIBLE_DEVICES="", HIP_VISIBLE_DEVICES="")
         gc.set_threshold(200_000)  # Keras loads a quarter faster.
-        count = str(max(1, int(threads)))
-        os.environ.update(OMP_NUM_THREADS=count, TF_NUM_INTRAOP_THREADS=count, TF_NUM_INTEROP_THREADS=count)
-        threadpool_limits(int(count))  # NumPy is loaded already.
+        _limit_devices(max(1, int(threads)))
         if self.code:
             sys.path.insert(0, str(cached(self.cache, self.code, self.write_code)))
 
@@ -73,6 +67,17 @@ class Job:
         if [dataset.content_hash for dataset in corpus.datasets] != list(self.data.values()):
             raise OSError("the data set was prepared again while the search ran")
         return corpus
+
+
+def _limit_devices(threads: int) -> None:
+    import ray
+
+    if not ray.get_gpu_ids():  # Ray leaves them all in sight of a worker that was given none.
+        os.environ.update(CUDA_VISIBLE_DEVICES="", HIP_VISIBLE_DEVICES="")
+    os.environ.update(
+        dict.fromkeys(("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"), str(threads))
+    )
+    threadpool_limits(threads)  # NumPy is loaded already.
 
 
 def own_code(modules: set[str], folders: list[Path]) -> dict[str, bytes]:

@@ -20,7 +20,7 @@ from widtune.evaluation.corpus import Corpus
 from widtune.recognition.gallery import Entry
 from widtune.search.cluster import last_line
 from widtune.search.job import Job
-from widtune.training.material import load_material
+from widtune.training.data import load_data
 from widtune.training.rungs import RUNGS
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def _keras() -> Any:
 def _open_trial(job: Job, corpus: Corpus, config: Config, number: int | None = None) -> Trial:
     from widtune.training.trial import Trial
 
-    trial = Trial(config, load_material(corpus, config, job.space.query, job.cache, job.without), job.cache)
+    trial = Trial(config, load_data(corpus, config, job.space.query, job.cache, job.without), job.cache)
     if number is not None and (checkpoint := job.storage.read(job.checkpoint(number))):
         trial.restore(checkpoint)
     return trial
@@ -62,15 +62,15 @@ def run_trial(choice: dict[str, Any], job: Job, threads: float) -> None:
     try:
         corpus = job.enter(threads)
         _keras().backend.clear_session()
-        from widtune.training.finishing import Finisher
+        from widtune.training.finishing import ModelBuilder
 
         trial = _open_trial(job, corpus, config, number)
         for report in trial.run(partial(job.storage.write, job.checkpoint(number)), job.deadline):
             message: dict[str, Any] = {"report": report}
             if report["last"] and job.space.grid:
-                finisher = Finisher.of(trial, corpus)
+                builder = ModelBuilder.of(trial, corpus)
                 counts = job.space.sweep.get("query_patches", [config.query_patches])
-                message["rows"] = finisher.table_rows(counts, job.space.repeats)
+                message["rows"] = builder.table_rows(counts, job.space.repeats)
             tune.report({**asha_metrics(report), "message": json.dumps(message)})
     except OSError as error:
         tune.report({"message": json.dumps({"fault": str(error)})})
@@ -101,8 +101,8 @@ def get_ready(job: Job, threads: float, config: Config) -> None:
         from widtune.training.validation import begin_fixed_blocks
 
         if config.decision == "gallery":
-            material = load_material(corpus, config, job.space.query, job.cache, job.without)
-            begin_fixed_blocks(config, material, job.cache)
+            data = load_data(corpus, config, job.space.query, job.cache, job.without)
+            begin_fixed_blocks(config, data, job.cache)
 
 
 def finish(
@@ -110,26 +110,28 @@ def finish(
 ) -> dict[str, Any]:
     """Make the winner a model, test it, and leave it in storage with a report of its errors."""
     corpus = job.enter(threads)
-    from widtune.recognition.storage import OWN_CODE, save_identifier
+    from widtune.recognition.metadata import OWN_CODE
+    from widtune.recognition.storage import save_identifier
     from widtune.reports.errors import write_errors
-    from widtune.training.finishing import Finisher
+    from widtune.training.finishing import ModelBuilder
 
     trial = _open_trial(job, corpus, config, number)
     if not trial.reports:
         raise WidtuneError(f"The checkpoint of trial {number} is gone from {job.storage.uri}.")
-    finisher = Finisher.of(trial, corpus)
-    identifier, outcomes = finisher.finish(enrolled)
+    builder = ModelBuilder.of(trial, corpus)
+    identifier, outcomes = builder.finish(enrolled)
     with tempfile.TemporaryDirectory() as scratch:
         save_identifier(identifier, Path(scratch, "model"))
+        builder.network.save(Path(scratch, "model"))
         if config.own_module:
             job.write_code(Path(scratch, "model", OWN_CODE))
-        write_errors(Path(scratch, "report"), outcomes, finisher if pictures else None)
+        write_errors(Path(scratch, "report"), outcomes, builder if pictures else None)
         job.storage.upload(Path(scratch), f"{job.folder}/winner")
     return {
         **identifier.card.scores,
         "validation": trial.reports[-1]["kept"],
         # When time has run out, the user is waiting.
-        "validation_untrained_top1": finisher.untrained_top1() if time.time() < job.deadline else None,
+        "validation_untrained_top1": builder.untrained_top1() if time.time() < job.deadline else None,
         "writers": len(identifier.writers),
         "caveat": identifier.caveat(),
     }
@@ -157,8 +159,8 @@ def estimate(job: Job, threads: float, configs: Sequence[Config]) -> tuple[list[
                 trainer.train_on(*batch)
                 times.append(time.perf_counter() - start)
             rates[config.extractor] = min(times) / batch[0].size
-        material = load_material(corpus, config, job.space.query, job.cache, job.without)
-        seconds.append(rates[config.extractor] * math.prod(budget(Sampler.of(config, material))))
+        data = load_data(corpus, config, job.space.query, job.cache, job.without)
+        seconds.append(rates[config.extractor] * math.prod(budget(Sampler.of(config, data))))
     return seconds, _peak_bytes()
 
 

@@ -5,10 +5,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from widtune.api.session import Session
+from widtune.api.session import Model, Session
 from widtune.data_prep.synthetic import render_page
-from widtune.recognition.identifier import Identifier
-from widtune.tracking.registry import Version
 
 POLL_SECONDS = 1.0
 logger = logging.getLogger("widtune")
@@ -17,9 +15,8 @@ logger = logging.getLogger("widtune")
 class Follower:
     def __init__(self, session: Session, model: str | None) -> None:
         self._session = session
-        version = session.registry.resolve(model)
-        self._reference = model or version.name
-        self.current = self._ready(version)
+        self.current = self._ready(model)
+        self._reference = model or self.current.name
         self.problem: str | None = None
         """Why the alias could not be followed. Meanwhile the last good model answers."""
 
@@ -39,17 +36,17 @@ class Follower:
 
     def refresh(self) -> None:
         try:
-            with self._session.tracker.reaching():
-                version = self._session.registry.resolve(self._reference)
-                if version.run_id != self.current[0].run_id:
-                    self.current = self._ready(version)
+            if self.current.version:
+                with self._session.tracker.reaching():
+                    if self._session.registry.resolve(self._reference).run_id != self.current.version.run_id:
+                        self.current = self._ready(self._reference)
             self.problem = None
         except Exception as error:
             if str(error) != self.problem:
-                logger.warning("Still answering with %s: %s", self.current[0], error)
+                logger.warning("Still answering with %s: %s", self.current, error)
             self.problem = str(error)
 
-    def _ready(self, version: Version) -> tuple[Version, Identifier]:
-        identifier = self._session.load(version)
-        identifier.judge([render_page(0, 0)])
-        return version, identifier
+    def _ready(self, reference: str | None) -> Model:
+        model = self._session.model(reference)
+        model.identifier.judge(model.identifier.query([render_page(0, 0)]))
+        return model

@@ -48,6 +48,7 @@ class PageAnswer(BaseModel):
     writer: str | None = None
     reason: str | None = None
     candidates: list[Candidate] | None = None
+    threshold: float | None = None
     calibrated: bool | None = None
     synthetic: bool | None = None
     error: str | None = None
@@ -82,7 +83,7 @@ def create_app(follower: Follower, *, token: str | None, hosts: Sequence[str], m
     @app.get("/health")
     async def health() -> dict[str, str]:
         """`stale` means that the registry could not be followed, and the last good model is answering."""
-        return {"status": "stale" if follower.problem else "ok", "model": str(follower.current[0])}
+        return {"status": "stale" if follower.problem else "ok", "model": str(follower.current)}
 
     @app.post(
         "/identify", dependencies=[Depends(authorised)], openapi_extra=IMAGE_BODY, response_model_exclude_unset=True
@@ -99,11 +100,11 @@ def create_app(follower: Follower, *, token: str | None, hosts: Sequence[str], m
             if len(body) > megabytes * 1e6:
                 raise HTTPException(413, f"The upload is larger than {megabytes:g} MB.")
         async with cores:
-            version, identifier = follower.current
-            answers = await run_in_threadpool(answer_file, identifier, 0, bytes(body), top, stranger_rate)
+            model = follower.current
+            answers = await run_in_threadpool(answer_file, model.identifier, 0, bytes(body), top, stranger_rate)
         if all("error" in answer for answer in answers):
-            raise HTTPException(422, answers[0]["error"])
-        return [PageAnswer(model=str(version), **answer) for answer in answers]
+            raise HTTPException(422, answers[0].get("error"))
+        return [PageAnswer.model_validate({"model": str(model), **answer}) for answer in answers]
 
     return app
 

@@ -83,7 +83,7 @@ class EnrolledPages:
 
     def _in_use(self) -> set[str]:
         """By any version of any model, but for the writers whom that model has forgotten."""
-        from widtune.recognition.description import read_description
+        from widtune.recognition.metadata import read_metadata
 
         registry = self._registry
         return {
@@ -91,6 +91,6 @@ class EnrolledPages:
             for model in registry.models()
             for forgotten in [set(registry.forgotten(model.name))]
             for version in registry.versions(model.name)
-            for entry in read_description(fetch(registry, version)).entries
+            for entry in read_metadata(fetch(registry, version)).entries
             if entry.role == "enrolled" and entry.writer not in forgotten
         }

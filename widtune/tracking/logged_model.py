@@ -3,74 +3,94 @@
 import re
 import shutil
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import widtune
 import widtune.data_prep
+from widtune.pretrained import BASE
 from widtune.tracking.registry import Registry, Version
 
 if TYPE_CHECKING:
     from widtune.recognition.identifier import Identifier
 
 MODEL = "identifier"
+FORMAT_TAG = "format"
+"""Of a version. Those from before format 3 have none."""
 NOT_TO_ANSWER = {"ray", "optuna", "matplotlib", "typer", "fastapi", "uvicorn", "huggingface-hub", "safetensors"}
+NOT_WITH_ONNX = {"keras", "tensorflow", "onnx", "tf2onnx"}
 
 
 def register(registry: Registry, name: str, folder: Path, run_id: str, tags: Mapping[str, str]) -> Version:
-    """Log a saved identifier under a run, and make it the next version of `name`."""
+    """Log a saved identifier, which is moved from its folder, under a run, and make it the next version of `name`."""
     import mlflow.pyfunc
 
     with registry.tracker.workspace.scratch() as scratch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*input example")  # It would be someone's handwriting.
         # The source goes along, since no package index has it and a requirement by name could find a stranger's.
-        code, ignore = Path(scratch, "widtune"), shutil.ignore_patterns("__pycache__")
+        code, ignore = Path(scratch, "widtune"), shutil.ignore_patterns("__pycache__", f"{BASE}.*")
         shutil.copytree(Path(widtune.__file__).parent, code, ignore=ignore)
         shutil.copytree(Path(widtune.data_prep.__file__).parent, code / "data_prep", ignore=ignore, dirs_exist_ok=True)
         mlflow.pyfunc.save_model(
             Path(scratch, "model"),
             loader_module=__name__,
-            data_path=str(shutil.copytree(folder, Path(scratch, MODEL))),
+            data_path=str(data := shutil.move(folder, Path(scratch, MODEL))),
             code_paths=[str(code)],
             signature=_signature(),
-            pip_requirements=_requirements(),
+            pip_requirements=_requirements(keras=_runs_on_keras(Path(data))),
         )
         registry.client.log_artifacts(run_id, str(Path(scratch, "model")), "model")
     return registry.create(name, f"{registry.client.get_run(run_id).info.artifact_uri}/model", run_id, tags)
 
 
-def register_derived(registry: Registry, parent: Version, folder: Path, tags: Mapping[str, str]) -> Version:
-    """A version made from another with no training. Its run is closed first, so that none is left running."""
-    client, tags = registry.client, {**parent.tags, **tags, "parent": str(parent)}
-    run = client.create_run(
-        registry.tracker.experiment, tags=tags, run_name=f"{parent.name} {tags['origin']}"
-    ).info.run_id
-    client.set_terminated(run, "FAILED")
-    version = register(registry, parent.name, folder, run, tags)
-    client.set_terminated(run, "FINISHED")
+def register_change(registry: Registry, name: str, write: Callable[[Path], None], tags: Mapping[str, str]) -> Version:
+    """A version that `write` saves, made with no training. Its run is closed first, so that none is left running."""
+    from widtune.recognition.metadata import FORMAT_VERSION
+
+    client, tags = registry.client, {**tags, FORMAT_TAG: str(FORMAT_VERSION)}
+    with registry.tracker.workspace.scratch() as scratch:
+        write(scratch / MODEL)
+        run = client.create_run(registry.tracker.experiment, tags=dict(tags), run_name=f"{name} {tags['origin']}")
+        client.set_terminated(run.info.run_id, "FAILED")
+        version = register(registry, name, scratch / MODEL, run.info.run_id, tags)
+    client.set_terminated(run.info.run_id, "FINISHED")
     return version
+
+
+def load_registered(folder: Path) -> Identifier:
+    """Keras is loaded, and the model's own code is run, only for a user's extractor that could not be exported."""
+    from widtune.recognition.metadata import read_metadata
+    from widtune.recognition.storage import load_identifier
+
+    if not _runs_on_keras(folder):
+        return load_identifier(folder)
+    from widtune.training.nets import keras_nets, stored_network
+
+    with stored_network(folder, stored := read_metadata(folder)) as network:
+        return load_identifier(folder, keras_nets(network, stored.blocks, stored.preparation))
+
+
+def _runs_on_keras(folder: Path) -> bool:
+    return any(folder.glob("*.keras")) and not any(folder.glob("*.onnx"))
 
 
 def fetch(registry: Registry, version: Version) -> Path:
     """The folder of a version's identifier. One on a server is downloaded once."""
+    tracker, source = registry.tracker, f"{version.source}/data/{MODEL}"
+    if source.startswith("file:"):
+        return Path.from_uri(source)
     import mlflow.artifacts
 
-    tracker = registry.tracker
-
-    def download(destination: str | None) -> str:
-        source = f"{version.source}/data/{MODEL}"
-        return mlflow.artifacts.download_artifacts(source, dst_path=destination, tracking_uri=tracker.uri)
-
-    if version.source.startswith("file:"):
-        return Path(download(None))
     folder = tracker.workspace.cache("models") / version.run_id
     with tracker.workspace.lock(f"download-{version.run_id}"):
         if not folder.exists():
             folder.parent.mkdir(parents=True, exist_ok=True)
             with tracker.workspace.scratch() as scratch:
-                Path(download(str(scratch))).rename(folder)
+                Path(
+                    mlflow.artifacts.download_artifacts(source, dst_path=str(scratch), tracking_uri=tracker.uri)
+                ).rename(folder)
     return folder
 
 
@@ -84,6 +104,7 @@ def _signature() -> Any:
         "writer": "string",
         "reason": "string",
         "candidates": Array(Object([Property("writer", "string"), Property("probability", "double")])),
+        "threshold": "double",
         "calibrated": "boolean",
         "synthetic": "boolean",
         "error": "string",
@@ -92,16 +113,20 @@ def _signature() -> Any:
     return ModelSignature(Schema([ColSpec("binary", "image")]), Schema([ColSpec("long", "image"), *outputs]))
 
 
-def _requirements() -> list[str]:
+def _requirements(*, keras: bool) -> list[str]:
     names = [re.split(r"[^\w.-]", line)[0] for line in metadata.requires("widtune") or [] if "extra ==" not in line]
-    return [f"{name}=={metadata.version(name)}" for name in names if name not in NOT_TO_ANSWER]
+    return [
+        f"{name}=={metadata.version(name)}"
+        for name in names
+        if name not in NOT_TO_ANSWER and (keras or name not in NOT_WITH_ONNX)
+    ]
 
 
 class _Pyfunc:
     def __init__(self, identifier: Identifier) -> None:
         self.identifier = identifier
 
-    def predict(self, model_input: Any, params: Any = None) -> list[dict[str, Any]]:
+    def predict(self, model_input: Any, params: Any = None) -> list[Any]:
         """What `identify` gives, with `image` the row of the input."""
         from widtune.recognition.answers import answer_files
 
@@ -111,6 +136,4 @@ class _Pyfunc:
 
 def _load_pyfunc(path: str) -> _Pyfunc:
     """MLflow calls this by name."""
-    from widtune.recognition.storage import load_identifier
-
-    return _Pyfunc(load_identifier(Path(path)))
+    return _Pyfunc(load_registered(Path(path)))

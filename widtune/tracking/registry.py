@@ -57,7 +57,7 @@ class Registry:
         if found := self.find(name):
             return found
         names = [model.name for model in self.models()]
-        hint = suggestion(name, names) if names else "Make one with `widtune search`."
+        hint = suggestion(name, names) if names else "Make one with `widtune enroll --from base` or `widtune search`."
         raise WidtuneError(f"There is no model {name!r}{' that this user may see' * self.tracker.remote}. {hint}")
 
     def versions(self, name: str) -> list[Version]:
@@ -68,6 +68,9 @@ class Registry:
     def production(self, name: str) -> Version | None:
         number = self.model(name).aliases.get(PRODUCTION)
         return None if number is None else self._version(name, int(number))
+
+    def in_production(self) -> list[str]:
+        return [model.name for model in self.models() if PRODUCTION in model.aliases]
 
     def resolve(self, reference: str | None, *, newest: bool = False) -> Version:
         """`name/3`, `name@alias`, or `name`: its production version, or with `newest` its latest."""
@@ -160,9 +163,13 @@ class Registry:
             raise WidtuneError(f"{name} has no version {number}. It has: {numbers}.") from error
 
     def _only_production(self) -> str:
-        names = [model.name for model in self.models() if PRODUCTION in model.aliases]
+        names = self.in_production()
         if not names:
-            raise WidtuneError("No model is in production. Run `widtune search`, then `widtune promote MODEL`.")
+            raise WidtuneError(
+                "No model is in production. Add --known, or make one with "
+                "`widtune enroll SOURCE --model NAME --from base`, "
+                "or `widtune search` and `widtune promote`."
+            )
         if len(names) > 1:
             raise WidtuneError(f"Several models are in production: {', '.join(names)}. Choose one with --model.")
         return names[0]

@@ -14,6 +14,7 @@ import platformdirs
 from filelock import BaseFileLock, FileLock, Timeout
 
 from widtune.data_prep.errors import WidtuneError
+from widtune.pretrained import BASE
 
 PathLike = str | os.PathLike[str]
 
@@ -26,6 +27,12 @@ def check_name(name: str, kind: str) -> str:
             f"got {name!r}. Choose one with --name."
         )
     return name
+
+
+def check_model_name(name: str) -> str:
+    if name == BASE:
+        raise WidtuneError(f"{BASE} is the model that widtune ships. Choose another name.")
+    return check_name(name, "model")
 
 
 def tidy_name(name: str) -> str:

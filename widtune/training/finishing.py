@@ -1,89 +1,83 @@
-"""From a trained network to a model: its gallery, its calibration, and its one look at the test split."""
+"""From a trained network to a model: its ONNX nets, gallery and calibrator, and its one look at the test split."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import Any, Self
 
 from widtune.data_prep.records import Split, decode_page
 from widtune.evaluation.corpus import Corpus, Sample, evenly
 from widtune.evaluation.protocols import Outcome, ask, closed_set, net_alone, open_set, redrawn
 from widtune.models import Network
-from widtune.recognition.describer import Describer, join
-from widtune.recognition.description import Card
-from widtune.recognition.enrolment import describe_all
-from widtune.recognition.gallery import Entry, Gallery
-from widtune.recognition.identifier import Identifier
-from widtune.recognition.pages import Page
-from widtune.training.material import Material
+from widtune.pretrained import base_calibrator
+from widtune.recognition.embedder import Embedder, join
+from widtune.recognition.gallery import Entry, Gallery, Quality
+from widtune.recognition.identifier import Identifier, gallery_of
+from widtune.recognition.metadata import Card
+from widtune.recognition.nets import OnnxNet
+from widtune.recognition.threads import in_threads
+from widtune.training.calibration import fit_calibrator
+from widtune.training.data import TrainingData
+from widtune.training.nets import exported_nets, keras_nets, quantized
+from widtune.training.probes import read_probes
+from widtune.training.sources import ODD_SOURCES
 from widtune.training.trial import Trial
 from widtune.training.validation import all_blocks, fit_blocks, score_blocks
 
-SHORT_PROBES = 800
-WORD_PROBES = 300
+COHORT = 300
+RANGE_PAGES = 32
+PROBED_WRITERS = 200
+SCALE_WRITERS = 4
+"""With no writer to spare, so many trained ones show what is usual in the collection."""
 
 
 @dataclass(frozen=True)
-class Finisher:
+class ModelBuilder:
     network: Network
-    material: Material
+    data: TrainingData
     corpus: Corpus
     cache: Path
     thorough: bool
     """Otherwise the blocks are those that the trial was last scored with, which are ready."""
 
     @classmethod
-    def of(cls, trial: Trial, corpus: Corpus) -> Finisher:
+    def of(cls, trial: Trial, corpus: Corpus) -> Self:
         """If time ran out before the trial's end, the user is waiting."""
-        return cls(trial.kept_network(), trial.material, corpus, trial.cache, thorough=trial.reports[-1]["complete"])
+        return cls(trial.kept_network(), trial.data, corpus, trial.cache, thorough=trial.reports[-1]["complete"])
 
-    def samples(self, split: Split) -> Iterator[Sample]:
-        writers = set(self.material.writers)
-        return (sample for sample in self.corpus.samples(split) if sample.entry.writer in writers)
+    def samples(self, *splits: Split) -> Iterator[Sample]:
+        writers = set(self.data.writers)
+        return (sample for sample in self.corpus.samples(*splits) if sample.entry.writer in writers)
 
-    def assemble(self) -> Identifier:
+    def assemble(self, *, export: bool = True) -> Identifier:
         """The model as it is tested. Its gallery holds the training sheets, with the lines they lent to validation."""
-        material, corpus = self.material, self.corpus
+        data, corpus, config = self.data, self.corpus, self.network.config
         digests = sorted({record.digest for _, _, record in corpus.records})
-        bare = Identifier(
-            self.network, material.preparation, Card(corpus.names, corpus.content_hash, corpus.synthetic, digests)
-        )
-        if self.network.config.decision != "gallery":
-            return replace(bare, classes=material.writers)
+        blocks = config.blocks if config.decision == "gallery" else ()
+        if blocks and not self.thorough:
+            fitted = all_blocks(self.network, data, self.cache, keep=True)
+        nets = (exported_nets if export else keras_nets)(self.network, blocks, data.preparation)
+        if config.quantize and isinstance(net := nets.get("net"), OnnxNet):
+            nets = {**nets, "net": quantized(net, [data.train[at][1] for at in evenly(len(data.train), RANGE_PAGES)])}
+        card = Card(corpus.names, corpus.content_hash, corpus.synthetic, digests)
+        model = Identifier(config, data.preparation, card, nets)
+        if not blocks:
+            return replace(model, classes=data.writers)
         if self.thorough:
-            fitted = fit_blocks(self.network.config.blocks, self.network, material, thorough=True)
-        else:
-            fitted = all_blocks(self.network, material, self.cache, keep=True)
-        blocks = [part.encoder.block for part in fitted]
-        describer = Describer([part.encoder for part in fitted], self.network)
-        entries = [
-            replace(entry, role="held out") if entry.writer in material.strangers else entry
-            for entry, _ in material.train
-        ]
-        gallery = Gallery.of(entries, join(blocks, [part.train for part in fitted]))
-        held_out = (
-            (sample.entry if sample.entry.same_sheet else replace(sample.entry, role="probe"), sample.images())
-            for sample in self.samples("validation")
-        )
-        gallery += describe_all(describer, material.preparation, held_out)
-
-        # Short pieces of the validation pages show how the scores behave with little ink.
-        short = evenly(len(material.queries), SHORT_PROBES)
-        probes = [replace(material.queries[place][0], role="probe") for place in short]
-        gallery += Gallery.of(probes, join(blocks, [part.queries[short] for part in fitted]))
-        thirds = [
-            (entry, _third(page))
-            for entry, page in (material.queries[place] for place in evenly(len(material.queries), WORD_PROBES))
-        ]
-        thirds = [(replace(entry, role="probe").measured(page), page) for entry, page in thirds if page.ink > 1]
-        gallery += Gallery.of([entry for entry, _ in thirds], describer.describe_many([page for _, page in thirds]))
-        return replace(bare, describer=describer).with_gallery(gallery)
+            fitted = fit_blocks(blocks, self.network, data, config, nets=nets, thorough=True)
+        embedder = Embedder([part.encoder for part in fitted], nets, config)
+        entries = [replace(e, role="held out") if e.writer in data.strangers else e for e, _ in data.train]
+        vectors = join(embedder.blocks, [part.train for part in fitted])
+        cohort = one_page_each(Gallery.of(entries, vectors, [Quality(page.ink) for _, page in data.train]))
+        model = replace(model, embedder=embedder, gallery=Gallery.empty(embedder.length), cohort=cohort)
+        looks = in_threads(model.look, (page for _, page in data.train))
+        model = replace(model, gallery=Gallery.joined(list(map(gallery_of, entries, looks, strict=True))))
+        lent = (sample for sample in self.samples("validation") if sample.entry.same_sheet)
+        return self._calibrated(model).enrolled((sample.entry, sample.images()) for sample in lent)
 
     def table_rows(self, counts: Sequence[int], repeats: int) -> list[dict[str, Any]]:
         """A cell of a paper's table: the test accuracy for each count of test patches."""
-        identifier = self.assemble()
+        identifier = self.assemble(export=False)
         if identifier.gallery:
             return [closed_set(ask(identifier, self.samples("test")))]
         figures = redrawn(identifier, self.samples("test"), counts, repeats)
@@ -96,35 +90,39 @@ class Finisher:
         if config.decision != "gallery" or not blocks:
             return None
         network = Network.build(config, 2, self.network.levels)
-        return score_blocks(fit_blocks(blocks, network, self.material), self.material)["top1"]
+        return score_blocks(fit_blocks(blocks, network, self.data, config), self.data)["top1"]
 
     def finish(self, enrolled: Sequence[tuple[Entry, bytes]]) -> tuple[Identifier, list[Outcome]]:
         """Test the model. Then every page joins its gallery, but for those that must stay test pages."""
-        identifier = self.assemble()
-        outcomes = ask(identifier, self.samples("test"))
+        model = self.assemble()
+        outcomes = ask(model, self.samples("test"))
         scores = {
             "test": closed_set(outcomes),
-            "test_net_alone": net_alone(identifier, outcomes),
-            "open_set": open_set(identifier, outcomes),
+            "test_net_alone": net_alone(model, outcomes),
+            "open_set": open_set(outcomes),
         }
-        identifier = replace(identifier, card=replace(identifier.card, scores=scores))
-        if identifier.gallery is None:
-            return identifier, outcomes
-        describer, gallery = identifier.parts()
-        entries, members = (list(gallery.entries), {entry.digest for entry in gallery.entries if entry.role != "probe"})
-        for row, entry in enumerate(entries):
-            # Of the probes with one digest, the first is the whole page.
-            if entry.digest not in members:
-                entries[row] = replace(entry, role="held out")
-                members.add(entry.digest)
-        free = [outcome for outcome in outcomes if not outcome.reserved]
-        descriptors = np.array([outcome.descriptor for outcome in free]).reshape(len(free), describer.length)
-        gallery = Gallery(entries, gallery.descriptors) + Gallery.of([outcome.entry for outcome in free], descriptors)
+        model = replace(model, card=replace(model.card, scores=scores))
+        if model.gallery is None:
+            return model, outcomes
+        free = [gallery_of(one.entry, one.look) for one in outcomes if one.look and not one.reserved]
         sheets = {record.sheet_digest for _, _, record in self.corpus.records}
-        carried = ((entry, [decode_page(png)]) for entry, png in enrolled if entry.sheet not in sheets)
-        return identifier.with_gallery(gallery + describe_all(describer, identifier.preparation, carried)), outcomes
+        model = replace(model, gallery=Gallery.joined([model.gallery, *free]))
+        model = model.enrolled((s.entry, s.images()) for s in self.samples("validation") if not s.entry.same_sheet)
+        return model.enrolled(
+            (entry, [decode_page(png)]) for entry, png in enrolled if entry.sheet not in sheets
+        ), outcomes
+
+    def _calibrated(self, model: Identifier) -> Identifier:
+        odd = ODD_SOURCES if model.config.calibration == "anew" else ()
+        probed = sorted(self.data.strangers) or self.data.writers[:SCALE_WRITERS]
+        chosen = {probed[place] for place in evenly(len(probed), PROBED_WRITERS)}
+        probes = read_probes(model, [s for s in self.samples("train", "validation") if s.entry.writer in chosen], odd)
+        trained, prior = one_page_each(model.parts()[1]), None if odd else base_calibrator()
+        return replace(model, calibrator=fit_calibrator(probes, trained, model.preparation.letter, prior))
 
 
-def _third(page: Page) -> Page:
-    width = page.pixels.shape[1]
-    return replace(page, pixels=page.pixels[:, width // 3 : 2 * width // 3 + 1], characters=0)
+def one_page_each(gallery: Gallery) -> Gallery:
+    """The longest page of each writer whom the model was fitted on, for up to `COHORT` of them."""
+    trained = gallery.only(lambda entry: entry.role == "trained")
+    rows = [max(own, key=lambda row: trained.quality[row, 0]) for own in trained.members.values()]
+    return trained.take([rows[place] for place in evenly(len(rows), COHORT)])

@@ -7,7 +7,7 @@ import numpy as np
 from widtune.config import Config
 from widtune.data_prep.patches import Distortion, Shape, change_pens, cut, draw_tuples
 from widtune.recognition.pages import Page, Preparation
-from widtune.training.material import Material
+from widtune.training.data import TrainingData
 
 DISTORTIONS = 8
 """How many an augmented batch has."""
@@ -34,10 +34,10 @@ class Sampler:
         self._dealt = (-1, np.empty(0), np.empty(0))
 
     @classmethod
-    def of(cls, config: Config, material: Material) -> Sampler:
-        entries, pages = zip(*material.fitted, strict=True)
+    def of(cls, config: Config, data: TrainingData) -> Sampler:
+        entries, pages = zip(*data.fitted, strict=True)
         labels = np.unique([entry.writer for entry in entries], return_inverse=True)[1]
-        return cls(config, material.preparation, pages, labels.tolist())
+        return cls(config, data.preparation, pages, labels.tolist())
 
     def batch(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         """Tuples of uint8 patches, and their writers."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from widtune.config import Config
 from widtune.models import Network
-from widtune.training.material import Material
+from widtune.training.data import TrainingData
 from widtune.training.rungs import RUNGS
 from widtune.training.sampler import Sampler
 from widtune.training.trainer import Trainer
@@ -25,12 +25,10 @@ Report = dict[str, Any]
 
 
 class Trial:
-    def __init__(self, config: Config, material: Material, cache: Path) -> None:
-        self.config, self.material, self.cache = config, material, cache
-        self.network = Network.build(
-            config, len(material.writers) - len(material.strangers), material.preparation.levels
-        )
-        self.trainer = Trainer(self.network, Sampler.of(config, material))
+    def __init__(self, config: Config, data: TrainingData, cache: Path) -> None:
+        self.config, self.data, self.cache = config, data, cache
+        self.network = Network.build(config, len(data.writers) - len(data.strangers), data.preparation.levels)
+        self.trainer = Trainer(self.network, Sampler.of(config, data))
         self.reports: list[Report] = []
         self._best: list[np.ndarray] = []
         self._seconds = 0.0
@@ -59,7 +57,7 @@ class Trial:
                     save(self.checkpoint())
             trained = time.monotonic()
             # Out of time, the user is waiting: keep what the winner's model would otherwise fit again.
-            figures = validate(self.network, self.material, self.cache, keep=time.time() > deadline)
+            figures = validate(self.network, self.data, self.cache, keep=time.time() > deadline)
             self._seconds += time.monotonic() - mark
             scoring = time.monotonic() - trained + (self.reports[-1]["scoring_seconds"] if self.reports else 0)
             report = self._report(figures, first, losses, time.time() > deadline)

@@ -12,12 +12,14 @@ from filelock import Timeout
 from widtune.config import Block, Config
 from widtune.evaluation.metrics import accuracy, ranks, smooth_score
 from widtune.models import Network
-from widtune.recognition.describer import Encoder, join
-from widtune.recognition.fitting import fit_describer
-from widtune.recognition.gallery import Gallery
+from widtune.recognition.embedder import Encoder, join
+from widtune.recognition.gallery import Gallery, Quality
+from widtune.recognition.nets import Nets
 from widtune.recognition.voting import Voter
 from widtune.training.cache import cached
-from widtune.training.material import Material
+from widtune.training.data import TrainingData
+from widtune.training.encoders import fit_embedder
+from widtune.training.nets import keras_nets
 
 
 @dataclass(frozen=True)
@@ -29,32 +31,46 @@ class FittedBlock:
 
 
 def fit_blocks(
-    blocks: Sequence[Block], network: Network | None, material: Material, *, thorough: bool = False
+    blocks: Sequence[Block],
+    network: Network | None,
+    data: TrainingData,
+    config: Config,
+    *,
+    nets: Nets | None = None,
+    thorough: bool = False,
 ) -> list[FittedBlock]:
     if not blocks:
         return []
-    entries, pages = zip(*material.fitted, strict=True)
-    describer, fitted = fit_describer(blocks, network, pages, entries, thorough=thorough)
-    strange = np.array([entry.writer in material.strangers for entry, _ in material.train])
-    strangers = describer.block_vectors([page for entry, page in material.train if entry.writer in material.strangers])
-    queries = describer.block_vectors([page for _, page in material.queries])
+    entries, pages = zip(*data.fitted, strict=True)
+    nets, writers = nets or keras_nets(network, blocks, data.preparation), [entry.writer for entry in entries]
+    top_share = network.top_share if network else 1.0
+    embedder, fitted = fit_embedder(blocks, nets, config, pages, writers, top_share=top_share, thorough=thorough)
+    strange = np.array([entry.writer in data.strangers for entry, _ in data.train])
+    strangers = embedder.block_vectors([page for entry, page in data.train if entry.writer in data.strangers])
+    queries = embedder.block_vectors([page for _, page in data.queries])
     order = np.argsort(np.argsort(strange, kind="stable"))
     return [
         FittedBlock(encoder, np.concatenate([own, others])[order], asked)
-        for encoder, own, others, asked in zip(describer.encoders, fitted, strangers, queries, strict=True)
+        for encoder, own, others, asked in zip(embedder.encoders, fitted, strangers, queries, strict=True)
     ]
 
 
 def _cached_blocks(
-    blocks: Sequence[Block], network: Network | None, material: Material, cache: Path, *, wait: bool = True
+    blocks: Sequence[Block],
+    network: Network | None,
+    data: TrainingData,
+    config: Config,
+    cache: Path,
+    *,
+    wait: bool = True,
 ) -> list[FittedBlock]:
     def build(folder: Path) -> None:
-        for number, fitted in enumerate(fit_blocks(blocks, network, material)):
+        for number, fitted in enumerate(fit_blocks(blocks, network, data, config)):
             arrays: dict[str, Any] = {"train": fitted.train, "queries": fitted.queries, **fitted.encoder.arrays("")}
             np.savez(folder / f"{number}.npz", **arrays)
 
     key = (
-        material.key,
+        data.key,
         [block.model_dump(exclude={"weight"}) for block in blocks],
         network.digest() if network else None,
     )
@@ -66,52 +82,52 @@ def _cached_blocks(
     ]
 
 
-def begin_fixed_blocks(config: Config, material: Material, cache: Path) -> list[Block]:
+def begin_fixed_blocks(config: Config, data: TrainingData, cache: Path) -> list[Block]:
     """The blocks that no training changes. Processes share the work: each fits those that no other has begun."""
     fixed = [block for block in config.blocks if block.branch != "net"]
     for block in fixed:
         with suppress(Timeout):
-            _cached_blocks([block], None, material, cache, wait=False)
+            _cached_blocks([block], None, data, config, cache, wait=False)
     return fixed
 
 
-def all_blocks(network: Network, material: Material, cache: Path, *, keep: bool) -> list[FittedBlock]:
+def all_blocks(network: Network, data: TrainingData, cache: Path, *, keep: bool) -> list[FittedBlock]:
     """Fixed blocks are fitted once a search. With `keep`, so are those of these very weights."""
-    fixed = begin_fixed_blocks(network.config, material, cache)
-    own = [block for block in network.config.blocks if block.branch == "net"]
-    trained = _cached_blocks(own, network, material, cache) if keep else fit_blocks(own, network, material)
-    return [fitted for block in fixed for fitted in _cached_blocks([block], None, material, cache)] + trained
+    config = network.config
+    fixed = begin_fixed_blocks(config, data, cache)
+    own = [block for block in config.blocks if block.branch == "net"]
+    trained = _cached_blocks(own, network, data, config, cache) if keep else fit_blocks(own, network, data, config)
+    return [fitted for block in fixed for fitted in _cached_blocks([block], None, data, config, cache)] + trained
 
 
-def validate(network: Network, material: Material, cache: Path, *, keep: bool = False) -> dict[str, Any]:
+def validate(network: Network, data: TrainingData, cache: Path, *, keep: bool = False) -> dict[str, Any]:
     if network.config.decision == "gallery":
-        return score_blocks(all_blocks(network, material, cache, keep=keep), material)
-    voter = Voter(network, material.preparation, material.writers)
+        return score_blocks(all_blocks(network, data, cache, keep=keep), data)
+    voter = Voter(keras_nets(network, (), data.preparation)["classifier"], network.config, data.preparation)
     # As in Nguyen et al., patches are drawn as many times to validate as they are reshuffled to train.
     draws = range(network.config.reshuffles)
-    figures = _figures(
-        np.array([[voter.scores(page, None, draw) for _, page in material.queries] for draw in draws]), material
-    )
+    figures = _figures(np.array([[voter.scores(page, None, draw) for _, page in data.queries] for draw in draws]), data)
     return {**figures, "net_top1": figures["top1"]}
 
 
-def score_blocks(fitted: Sequence[FittedBlock], material: Material) -> dict[str, Any]:
+def score_blocks(fitted: Sequence[FittedBlock], data: TrainingData) -> dict[str, Any]:
     """Fixed filters score well with no training and would hide a broken trainer, so the net is scored alone too."""
 
     def figures(chosen: Sequence[FittedBlock]) -> dict[str, Any]:
         blocks = [part.encoder.block for part in chosen]
-        gallery = Gallery([entry for entry, _ in material.train], join(blocks, [part.train for part in chosen]))
-        return _figures(gallery.scores(join(blocks, [part.queries for part in chosen]))[None], material)
+        entries, pages = zip(*data.train, strict=True)
+        gallery = Gallery.of(entries, join(blocks, [part.train for part in chosen]), [Quality(p.ink) for p in pages])
+        return _figures(gallery.similarity(join(blocks, [part.queries for part in chosen]))[None], data)
 
     net = [part for part in fitted if part.encoder.block.branch == "net"]
     return {**figures(fitted), "net_top1": figures(net)["top1"] if net else None}
 
 
-def _figures(draws: np.ndarray, material: Material) -> dict[str, Any]:
+def _figures(draws: np.ndarray, data: TrainingData) -> dict[str, Any]:
     """`draws` holds a table of scores, queries by writers, for each draw of patches."""
-    entries = [entry for entry, _ in material.queries]
+    entries = [entry for entry, _ in data.queries]
     writers = [entry.writer for entry in entries]
-    truth = np.searchsorted(material.writers, writers)
+    truth = np.searchsorted(data.writers, writers)
     places = np.stack([ranks(scores, truth) for scores in draws])
     figures = accuracy(places, writers, [entry.same_sheet for entry in entries])
     return {**figures, "smooth": float(np.mean([smooth_score(scores, truth) for scores in draws]))}

@@ -40,15 +40,17 @@ def _start(page: Page, letters: tuple[int, int], zoom: float = 1) -> Page:
 
 
 def _rewritten(page: Page, zooms: tuple[float, float], pen: float, slant: float = 0, tilt: float = 0) -> Page:
+    return replace(page, pixels=redrawn(page.pixels, zooms, pen, slant, tilt), size=page.size * zooms[0])
+
+
+def redrawn(ink: np.ndarray, zooms: tuple[float, float], pen: float, slant: float = 0, tilt: float = 0) -> np.ndarray:
     """`zooms` are down and across. A `pen` above 0 widens strokes by so many pixels; below, it keeps their cores."""
-    height, width = np.ceil(np.multiply(page.pixels.shape, zooms)).astype(int).tolist()
-    image = Image.fromarray(page.pixels).resize((width, height), Image.Resampling.HAMMING)
+    height, width = np.ceil(np.multiply(ink.shape, zooms)).astype(int).tolist()
+    image = Image.fromarray(ink).resize((width, height), Image.Resampling.HAMMING)
     if slant or tilt:
         shear = (1, slant, -slant * height / 2, tilt, 1, -tilt * width / 2)
         image = image.transform(image.size, Image.Transform.AFFINE, shear, Image.Resampling.BILINEAR)
     pixels = np.asarray(image)
     if pen > 0:
-        pixels = scipy.ndimage.maximum_filter(pixels, 1 + round(pen))
-    else:
-        pixels = np.interp(np.arange(256), [-255 * pen, 255], [0, 255]).astype(np.uint8).take(pixels)
-    return replace(page, pixels=pixels, size=page.size * zooms[0])
+        return scipy.ndimage.maximum_filter(pixels, 1 + round(pen))
+    return np.interp(np.arange(256), [-255 * pen, 255], [0, 255]).astype(np.uint8).take(pixels)

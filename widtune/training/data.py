@@ -16,6 +16,7 @@ from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.records import SPLITS, Split
 from widtune.evaluation.corpus import Corpus, Sample, evenly, short_queries
 from widtune.recognition.gallery import Entry
+from widtune.recognition.metadata import FORMAT_VERSION
 from widtune.recognition.pages import PAGE_SETTINGS, Page, Preparation, Scan
 from widtune.recognition.threads import in_threads
 from widtune.training.cache import cached
@@ -32,7 +33,7 @@ Labelled = tuple[Entry, Page]
 
 
 @dataclass(frozen=True)
-class Material:
+class TrainingData:
     key: str
     """Equal for trials that see the same pixels."""
     preparation: Preparation
@@ -47,17 +48,18 @@ class Material:
         return [(entry, page) for entry, page in self.train if entry.writer not in self.strangers]
 
 
-def load_material(corpus: Corpus, config: Config, query: str, cache: Path, without: Sequence[str] = ()) -> Material:
+def load_data(corpus: Corpus, config: Config, query: str, cache: Path, without: Sequence[str] = ()) -> TrainingData:
     """`query` is `short` or `page`. The writers `without` are left out altogether."""
     size = _collection_size(corpus, cache)
     preparation = Preparation.fit(config, size, corpus.characters)
-    key = repr((corpus.content_hash, corpus.names, config.model_dump(include=PAGE_SETTINGS), preparation.cell, query))
+    settings = config.model_dump(include=PAGE_SETTINGS)
+    key = repr((FORMAT_VERSION, corpus.content_hash, corpus.names, settings, preparation.cell, query))
 
     def prepare(sample: Sample) -> list[Labelled]:
         pieces, entry = [sample.images()], sample.entry
         if sample.split == "validation" and query == "short":
             pieces = short_queries(pieces[0], size, corpus.characters, SHORT_QUERIES[entry.same_sheet])
-        return [(entry.measured(page), page) for page in map(preparation.apply, pieces)]
+        return [(entry, page) for page in map(preparation.apply, pieces)]
 
     def store(split: Split, folder: Path) -> None:
         _store((page for pages in in_threads(prepare, corpus.samples(split)) for page in pages), folder)
@@ -83,7 +85,7 @@ def load_material(corpus: Corpus, config: Config, query: str, cache: Path, witho
     if config.normalize:
         preparation = replace(preparation, levels=_levels(pages))
     strangers = _strangers(writers, config.strangers if config.decision == "gallery" else 0)
-    return Material(repr((key, writers, sorted(strangers))), preparation, writers, strangers, train, queries)
+    return TrainingData(repr((key, writers, sorted(strangers))), preparation, writers, strangers, train, queries)
 
 
 def _collection_size(corpus: Corpus, cache: Path) -> float:

@@ -1,21 +1,23 @@
-"""All of a stored model but its arrays. It is read without Keras."""
+"""All of a stored model but its nets and arrays."""
 
 import json
 from dataclasses import dataclass, field
-from pathlib import Path
+from importlib.resources.abc import Traversable
 from typing import Any
 
 from pydantic import TypeAdapter
 
 from widtune.config import Block, Config
 from widtune.data_prep.errors import WidtuneError
-from widtune.recognition.calibration import Calibration
+from widtune.recognition.calibrator import Calibrator
 from widtune.recognition.gallery import Entry
 from widtune.recognition.pages import Preparation
 
-FORMAT_VERSION = 2
-"""Raised whenever stored weights, encoders or descriptors would be read, or computed, differently."""
+FORMAT_VERSION = 3
+"""Raised whenever stored nets, encoders, embeddings or a calibrator's weights would be read, or used, differently."""
 FILE = "model.json"
+OWN_CODE = "code"
+"""The folder with the source of a user's own extractor."""
 
 
 @dataclass(frozen=True)
@@ -31,21 +33,23 @@ class Card:
 
 
 @dataclass(frozen=True)
-class Description:
+class Metadata:
     config: Config
     preparation: Preparation
     card: Card
     classes: list[str]
     blocks: list[Block]
-    calibration: Calibration | None
     entries: list[Entry]
+    cohort: list[Entry] = field(default_factory=list)
+    calibrator: Calibrator | None = None
     format_version: int = FORMAT_VERSION
 
-    def write(self, folder: Path) -> None:
-        (folder / FILE).write_bytes(TypeAdapter(Description).dump_json(self))
+    def to_json(self) -> bytes:
+        return TypeAdapter(Metadata).dump_json(self)
 
 
-def read_description(folder: Path) -> Description:
+def read_metadata(folder: Traversable) -> Metadata:
+    """Of a model in any format. Before format 3, the entries also listed probes, which were in no gallery."""
     try:
         fields = json.loads((folder / FILE).read_bytes())
         if (version := fields["format_version"]) > FORMAT_VERSION:
@@ -53,6 +57,7 @@ def read_description(folder: Path) -> Description:
                 f"This model was saved by a newer widtune: its format is {version}, and this one reads up to "
                 f"{FORMAT_VERSION}. Upgrade widtune."
             )
-        return TypeAdapter(Description).validate_python(fields)
-    except (OSError, ValueError, KeyError) as error:
-        raise WidtuneError(f"The model in {folder} is missing or damaged: {error}") from error
+        fields["entries"] = [entry for entry in fields["entries"] if entry["role"] != "probe"]
+        return TypeAdapter(Metadata).validate_python(fields)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise WidtuneError(f"The model in {folder} is missing or damaged: {str(error).splitlines()[0]}") from error

@@ -1,0 +1,197 @@
+"""Scores to probabilities: one small fitted network, and the thresholds that were measured with it.
+
+Each of the likeliest writers gets log odds against a stranger, from their score, their rivals' scores, the quality of
+both samples and the size of the gallery. All the numbers that decide an answer are stored in the model.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from widtune.recognition.gallery import Scores
+
+CANDIDATES = 5
+"""The writers of each look who get a probability."""
+NEIGHBOURS = 8
+"""The cohort's nearest, whose mean similarity says how common a hand or its source is."""
+RATES = np.array([0, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.99, 0.999])
+"""The stranger rates that thresholds are stored for."""
+CERTAIN = 0.9
+"""A look that gives a writer this probability needs no further one."""
+FADE = 4.0
+"""Little evidence is left of samples whose halves differ half as much as any that were seen."""
+
+
+class Comparison(NamedTuple):
+    """One look of some queries at a gallery."""
+
+    scores: Scores
+    quality: np.ndarray
+    """Of each query: as one row, or as a row for each writer where they were shown different views of it."""
+
+
+class Measures(NamedTuple):
+    """Of samples, against what is usual for their amount of ink."""
+
+    scarcity: np.ndarray
+    novelty: np.ndarray
+    """The excess of consistency."""
+    reliability: np.ndarray
+    """The similarity to expect of another such sample by the same hand, by the Spearman-Brown formula."""
+    cohort: np.ndarray
+
+
+@dataclass(frozen=True)
+class Scale:
+    """What is usual in the writing that a model was calibrated on. Qualities are measured against it."""
+
+    ink: tuple[float, float]
+    """The least and the most that was seen."""
+    consistency: tuple[float, float, float]
+    """Its logit's offset, its slope in log ink, and 1; or 0 where it was never measured, and is taken as usual."""
+    cohort: tuple[float, float]
+    """Its offset, and its slope in log ink."""
+
+    def __call__(self, quality: np.ndarray) -> Measures:
+        ink, _, consistency, cohort = np.moveaxis(quality, -1, 0)
+        amount = np.log(ink.clip(*self.ink))
+        offset, slope, measured = self.consistency
+        usual = offset + slope * amount
+        novelty = (consistency_logit(consistency) - usual) * measured
+        halves = np.maximum(1.001 - np.exp(-usual - novelty), 0.05)
+        excess = cohort - self.cohort[0] - self.cohort[1] * amount
+        return Measures(3 * np.exp(-amount / 2), novelty, 2 * halves / (1 + halves), excess)
+
+
+def consistency_logit(consistency: np.ndarray) -> np.ndarray:
+    """How far the two halves of a sample are from agreeing fully, on a log scale."""
+    return -np.log(1.001 - consistency)
+
+
+def cohort_score(similarity: np.ndarray) -> np.ndarray:
+    """From similarities to a cohort's writers. The best is passed over, since it may be the sample's own."""
+    nearest = -np.sort(-similarity, axis=-1)[..., 1 : NEIGHBOURS + 1]
+    return nearest.sum(axis=-1) / max(1, nearest.shape[-1])
+
+
+def terms(comparison: Comparison, scale: Scale, most_writers: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each query's likeliest writers: their columns, the network's inputs at about unit size, and the novelty."""
+    similarity, count = comparison.scores.similarity, comparison.scores.similarity.shape[1]
+    columns = np.argsort(-similarity, axis=1, kind="stable")[:, :CANDIDATES]
+    score = np.take_along_axis(similarity, columns, axis=1)
+    quality = np.broadcast_to(comparison.quality, (*similarity.shape, comparison.quality.shape[-1]))
+    ours = scale(np.take_along_axis(quality, columns[..., None], axis=1))
+    theirs = scale(comparison.scores.quality[columns])
+
+    def of_others(values: np.ndarray, power: int = 1) -> np.ndarray:
+        return ((values**power).sum(axis=1, keepdims=True) - score**power) / max(1, values.shape[1] - 1)
+
+    best_rival = np.where(np.arange(score.shape[1]) == 0, score[:, 1:2] if count > 1 else 0, score[:, :1])
+    rest = of_others(similarity)
+    inputs = np.broadcast_arrays(
+        1.0,
+        5 * score,
+        2 * score / np.sqrt(ours.reliability * theirs.reliability),
+        5 * best_rival,
+        5 * of_others(score),
+        5 * rest,
+        10 * np.sqrt(np.maximum(of_others(similarity, 2) - rest**2, 0)),
+        float(count == 1),
+        1 - count**-0.5,
+        np.log(min(count, most_writers)) / 3,
+        ours.scarcity,
+        theirs.scarcity,
+        2 * ours.novelty,
+        2 * theirs.novelty,
+        10 * (ours.cohort + theirs.cohort),
+    )
+    return columns, np.stack(inputs, axis=-1, dtype=np.float32), np.minimum(ours.novelty, theirs.novelty)
+
+
+def log_ratios(weights: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A linear term and one hidden layer, whose values are returned too.
+
+    `weights` has a row for each unit and last the linear term's, and in each a weight an input and last its output's.
+    """
+    sums = inputs @ weights[:, :-1].T
+    hidden = np.tanh(sums[..., :-1])
+    return hidden @ weights[:-1, -1] + sums[..., -1], hidden
+
+
+class Assessment(NamedTuple):
+    """Of some queries."""
+
+    probabilities: np.ndarray
+    """Queries by writers, at even prior odds of a known hand and a stranger's. The rest is the stranger's."""
+    odds: np.ndarray
+    """The same against a stranger, before they are bounded. With one writer, the likelihood ratio."""
+    familiar: np.ndarray
+    """Whether the query and its likeliest writer are like anything that the calibrator was fitted on."""
+    resized: np.ndarray
+    """Whether the second look gave that writer more than the first."""
+
+
+@dataclass(frozen=True)
+class Calibrator:
+    scale: Scale
+    weights: list[list[list[float]]]
+    """Of the first look and of the second."""
+    most_novel: float
+    """Beyond this excess of consistency in both samples, nothing was seen."""
+    most_writers: int
+    """The largest gallery that the weights were fitted on."""
+    most_odds: float
+    """In logs. So few writers cannot show that anything is surer."""
+    inks: list[float]
+    sizes: list[int]
+    thresholds: list[list[list[float]]]
+    """By `inks`, gallery `sizes` and `RATES`: the log odds that so many strangers reached."""
+    strangers: int
+    """The writers whom the thresholds were measured on, with this model's net and along the whole path."""
+
+    def log_odds(self, look: int, comparison: Comparison) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The columns of the likeliest writers, their log odds against a stranger, and whether each is familiar."""
+        columns, inputs, novelty = terms(comparison, self.scale, self.most_writers)
+        count = comparison.scores.similarity.shape[1]
+        ratio, _ = log_ratios(np.array(self.weights[look], np.float32), inputs)
+        # Two samples that are both unlike all that was seen are not thereby alike: their evidence fades to none.
+        faded = ratio.clip(-self.most_odds, self.most_odds) * np.exp(FADE * np.minimum(self.most_novel - novelty, 0))
+        return columns, np.where(novelty > self.most_novel, faded, ratio) - np.log(count), novelty
+
+    def assess(self, first: Comparison, second: Callable[[], Comparison] | None = None) -> Assessment:
+        """`second` gives the look at each writer's own size. It counts where a familiar first leaves doubt."""
+        odds, novelty = np.zeros((2, 2, *first.scores.similarity.shape))
+        for look, comparison in enumerate((lambda: first, second)):
+            doubtful = self._probabilities(odds[0]).max(axis=1, keepdims=True) < CERTAIN
+            doubtful &= novelty[0].max(axis=1, keepdims=True) <= self.most_novel
+            if comparison and doubtful.any():
+                columns, logs, novel = self.log_odds(look, comparison())
+                np.put_along_axis(odds[look], columns, np.exp(logs.clip(-50, 50)) * doubtful, axis=1)
+                np.put_along_axis(novelty[look], columns, novel, axis=1)
+        total, rows = odds.sum(axis=0), np.arange(odds.shape[1])
+        best = total.argmax(axis=1)
+        look = odds[:, rows, best].argmax(axis=0)
+        return Assessment(self._probabilities(total), total, novelty[look, rows, best] <= self.most_novel, look == 1)
+
+    def settles(self, glance: Comparison, assessment: Assessment) -> np.ndarray:
+        """Whether a glance is enough. It shows too little of a page to be told from a writer's unfamiliar ones."""
+        theirs = self.scale(glance.scores.quality[assessment.probabilities.argmax(axis=1)])
+        return (assessment.probabilities.max(axis=1) >= CERTAIN) & (theirs.novelty <= self.most_novel)
+
+    def threshold(self, rate: float, ink: float, writers: int) -> float:
+        """The probability that at most `rate` of strangers reach, with this much writing and so many known."""
+        if rate >= 1:
+            return 0.0
+        table = np.array(self.thresholds)
+        for value, knots in ((np.log(max(ink, 1e-3)), np.log(self.inks)), (np.log(writers), np.log(self.sizes))):
+            table = np.tensordot([np.interp(value, knots, row) for row in np.eye(len(knots))], table, 1)
+        return float(1 / (1 + np.exp(-np.interp(rate, RATES, table))))
+
+    def shows(self, rate: float, writers: int) -> bool:
+        """Whether enough strangers were seen for this rate. A larger gallery than theirs gives each more chances."""
+        return rate * min(1, self.sizes[-1] / writers) * (self.strangers + 1) >= 1
+
+    def _probabilities(self, odds: np.ndarray) -> np.ndarray:
+        return odds / ((1 + np.exp(-self.most_odds)) * odds.sum(axis=1, keepdims=True) + 1)

@@ -1,0 +1,113 @@
+"""One scan as a model asks about it: a glance at it, all of it as it was scanned, and if need be at other sizes.
+
+A scan may have another resolution than the gallery's, or lie askew, and no tag can be trusted to say.
+"""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from widtune.data_prep.cleanup import BLANK, skew_angle
+from widtune.data_prep.errors import WidtuneError
+from widtune.recognition.gallery import Quality
+from widtune.recognition.pages import Page, Preparation, Scan
+
+SIZES = np.array([0.74, 1, 1.35])
+"""That a query is tried at, against the collection's. Nine hands in ten are near enough to one of them."""
+PASSAGE_INK = 80
+"""Only so much of a page is read again at each size, which bounds the cost of a stranger's."""
+GLANCE_INK = 64
+"""About a line. It settles most pages by known writers, at a fraction of their cost."""
+LEAST_SKEW = 2.0
+"""In degrees. Handwriting slopes as much by itself."""
+
+
+class Look(NamedTuple):
+    vector: np.ndarray
+    quality: Quality
+
+
+def nearest_steps(sizes: np.ndarray, letter: float) -> np.ndarray:
+    """For writing of these sizes, the place in `SIZES` of the nearest."""
+    return np.abs(np.log(np.maximum(sizes, 1e-3)[..., None] / letter / SIZES)).argmin(axis=-1)
+
+
+class Query:
+    """One grey page, or a writer's separate characters. Nothing is embedded before it is needed, or twice."""
+
+    def __init__(
+        self,
+        images: Sequence[np.ndarray],
+        preparation: Preparation,
+        look: Callable[[Page], Look],
+    ) -> None:
+        self._images, self._preparation, self._look = images, preparation, look
+        self._scan = None if preparation.cell else preparation.clean(images[0])
+        self.page = preparation.scale(self._scan) if self._scan else preparation.apply(images)
+        if not (self._scan.size if self._scan else self.page.ink):
+            raise WidtuneError(BLANK)
+        self._resized: dict[int, Look] = {}
+
+    @property
+    def scanned_size(self) -> float:
+        """Of the writing, in the file's own pixels."""
+        return self._scan.size / self._scan.enlarged if self._scan else self.page.size
+
+    def for_scale(self, preparation: Preparation) -> Query:
+        """The same query of the same model, for a collection at another resolution. It keeps no scan of its own."""
+        other = copy(self)
+        scan = self._scan if preparation.enlarge == self._preparation.enlarge else None
+        other.page = preparation.scale(scan or preparation.clean(self._images[0]))
+        for look in ("first", "glance"):
+            vars(other).pop(look, None)
+        return other
+
+    @cached_property
+    def first(self) -> Look:
+        return self._look(self.page)
+
+    @cached_property
+    def glance(self) -> Look | None:
+        """The middle of every line of a long page, so that a second hand on it has its share."""
+        share = GLANCE_INK / max(1.0, self.page.ink)
+        if share > 0.6 or self.page.characters:
+            return None
+        ink = np.cumsum(self.page.mask[::4].sum(axis=0))
+        left, right = np.searchsorted(ink, ink[-1] * (1 + np.array([-share, share])) / 2)
+        return self._look(replace(self.page, pixels=self.page.pixels[:, left : right + 1]))
+
+    def resized(self, place: int) -> Look:
+        """Its first lines, levelled, at one of the `SIZES`."""
+        if place not in self._resized:
+            self._resized[place] = self._look(self.at_size(place, self._passage))
+        return self._resized[place]
+
+    def at_size(self, place: int, scan: Scan | None = None) -> Page:
+        scan, preparation = scan or self._sharp, self._preparation
+        return preparation.resize(scan, preparation.letter * SIZES[place] / scan.size, self._angle)
+
+    @cached_property
+    def _letters(self) -> float:
+        return max(1.0, self.page.ink * (self.page.letter / self.page.size) ** 2)
+
+    @cached_property
+    def _angle(self) -> float:
+        angle = skew_angle(self.page.mask) if self._letters > PASSAGE_INK / 2 else 0.0
+        return angle if abs(angle) >= LEAST_SKEW else 0.0
+
+    @cached_property
+    def _sharp(self) -> Scan:
+        """Small writing is enlarged before it is binarised, as a collection of its size would be."""
+        assert self._scan
+        if self._scan.size >= SIZES[0] * self._preparation.letter:
+            return self._scan
+        larger = Scan.clean(self._images[0], self._preparation.binarize, 2 * self._scan.enlarged)
+        return larger if larger.size else self._scan
+
+    @cached_property
+    def _passage(self) -> Scan:
+        return self._sharp.top(PASSAGE_INK / self._letters)

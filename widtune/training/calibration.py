@@ -1,0 +1,146 @@
+"""Fitting a calibrator, on rehearsals with known writers and strangers in galleries of every size."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import scipy
+
+from widtune.data_prep.splits import group
+from widtune.recognition.calibrator import (
+    CANDIDATES,
+    RATES,
+    Calibrator,
+    Scale,
+    consistency_logit,
+    log_ratios,
+    terms,
+)
+from widtune.recognition.gallery import Gallery
+from widtune.training.probes import Probe
+from widtune.training.rehearsals import Rehearsal, rehearse
+
+SIZES = (1, 2, 4, 10, 30, 100, 300)
+INKS = (6.0, 18.0, 54.0, 200.0)
+"""The amounts of writing that thresholds are measured at: a word, a few words, some lines, a page."""
+GALLERIES_A_WRITER = 20
+UNITS = 24
+MOST_STEPS = 400
+CONFIDENCE = 0.9
+"""That a threshold holds its rate, given how few writers it was measured on."""
+PENALTY = 0.3
+"""On each squared weight, against one query a writer. It keeps a few writers from overturning the prior."""
+
+
+def fit_calibrator(
+    probes: Sequence[Probe], trained: Gallery, letter: float, prior: Calibrator | None, *, whole_path: bool = True
+) -> Calibrator:
+    """Only probes by writers who are not among the `trained` are asked about; those fill up large galleries.
+
+    With a `prior`, the weights start from its own, and no threshold is lower than its.
+    Without `whole_path`, the probes lack what `identify` measures, and show no rate.
+    """
+    scale = _scale(probes, prior, measured=whole_path)
+    unseen = [probe for probe in probes if probe.writer not in trained.members]
+    writers = len({probe.writer for probe in unseen})
+    if prior and writers < 2:
+        return replace(prior, scale=scale, strangers=0)
+    largest = writers - 1 + len(trained.writers) * bool(prior)
+    sizes = sorted({min(size, largest) for size in SIZES})
+    rehearsals = list(rehearse(unseen, trained, sizes, GALLERIES_A_WRITER * writers, letter, tinting=whole_path))
+    novelty = scale(np.array([probe.first.quality for probe in probes])).novelty
+    start = prior or Calibrator(scale, [], float(np.quantile(novelty, 0.998)), largest, 0, [], [], [], 0)
+    fitted = replace(
+        start,
+        scale=scale,
+        weights=_weights(rehearsals, scale, start, writers),
+        most_odds=max(start.most_odds, float(np.log(writers + 1))),
+        strangers=writers * whole_path,
+    )
+    # A user's pages come from one source, so the rate must hold among foreign ones too, and not only on average.
+    kinds = group(rehearsals, lambda rehearsal: rehearsal.foreign).values()
+    thresholds = np.max([_thresholds(fitted, of_kind, sizes, writers) for of_kind in kinds], axis=0)
+    if prior:
+        floor = [[[prior.threshold(rate, ink, size) for rate in RATES] for size in sizes] for ink in INKS]
+        thresholds = np.maximum(thresholds, scipy.special.logit(floor))
+    return replace(fitted, inks=list(INKS), sizes=sizes, thresholds=thresholds.round(4).tolist())
+
+
+def _scale(probes: Sequence[Probe], prior: Calibrator | None, *, measured: bool) -> Scale:
+    ink, _, consistency, cohort = np.array([p.first.quality for p in probes if not (p.source or p.rescaled)]).T
+    span = prior.scale.ink if prior else tuple(np.quantile(ink, [0.02, 0.99]).tolist())
+    amounts = np.stack([np.ones(len(ink)), np.log(ink.clip(*span))], axis=1)
+    lines = np.linalg.lstsq(amounts, np.stack([consistency_logit(consistency), cohort], axis=1))[0].T.tolist()
+    offset, slope = prior.scale.consistency[:2] if prior and not measured else lines[0]
+    return Scale(span, (offset, slope, float(measured)), tuple(lines[1]))
+
+
+def _weights(rehearsals: Sequence[Rehearsal], scale: Scale, start: Calibrator, writers: int) -> list[list[list[float]]]:
+    """By cross-entropy: the classes of a query are its candidates in each look, and the stranger."""
+    inputs, offsets, right = [], [], []
+    for rehearsal in rehearsals:
+        count = rehearsal.first.scores.similarity.shape[1]
+        columns, rows, _ = map(
+            np.stack, zip(*(terms(look, scale, start.most_writers) for look in rehearsal.looks), strict=True)
+        )
+        padding = ((0, 0), (0, 0), (0, CANDIDATES - columns.shape[2]))
+        inputs.append(np.pad(rows, (*padding, (0, 0))))
+        offsets.append(np.pad(np.full(columns.shape, -np.log(count), np.float32), padding, constant_values=-np.inf))
+        right.append(np.pad(columns == rehearsal.truth[:, None], padding))
+    x, offset, truth = (np.concatenate(part, axis=1) for part in (inputs, offsets, right))
+    prior = np.array(start.weights or np.zeros((2, UNITS + 1, x.shape[-1] + 1)))
+    first = prior[: len(x)] if start.weights else np.random.default_rng(0).normal(0, 0.2, prior[: len(x)].shape)
+    # Places that a small gallery leaves empty are not computed.
+    present, missed = np.isfinite(offset[0]), ~truth.any(axis=(0, 2))
+    queries, x, offset, truth = (
+        np.nonzero(present)[0],
+        np.ascontiguousarray(x[:, present]),
+        offset[:, present],
+        truth[:, present],
+    )
+    penalty = PENALTY / writers if start.weights else PENALTY / writers**2
+
+    def loss(free: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = free.reshape(first.shape).astype(np.float32)
+        ratios, hidden = zip(*map(log_ratios, weights, x, strict=True), strict=True)
+        odds = np.exp((ratios + offset).clip(-60, 60))
+        everyone, own = (
+            np.bincount(queries, odds.sum(axis=0)) + 1,
+            np.bincount(queries, (odds * truth).sum(axis=0)) + missed,
+        )
+        errors = (odds * (1 / everyone[queries] - truth / own[queries]) / len(own)).astype(np.float32)
+        change = free.reshape(first.shape) - prior[: len(x)]
+        slope = 2 * penalty * change
+        for look, (error, units) in enumerate(zip(errors, hidden, strict=True)):
+            weighted = error[:, None] * x[look]
+            slope[look, :-1, :-1] += weights[look, :-1, -1:] * ((1 - units**2).T @ weighted)
+            slope[look, :-1, -1] += error @ units
+            slope[look, -1, :-1] += error @ x[look]
+        return np.log(everyone / own).mean() + penalty * np.square(change).sum(), slope.ravel()
+
+    options = {"maxiter": MOST_STEPS, "maxcor": 40}
+    found = scipy.optimize.minimize(loss, first.ravel(), jac=True, method="L-BFGS-B", tol=1e-6, options=options)
+    prior[: len(x)] = found.x.reshape(first.shape)
+    return prior.round(5).tolist()
+
+
+def _thresholds(calibrator: Calibrator, rehearsals: Sequence[Rehearsal], sizes: list[int], writers: int) -> np.ndarray:
+    """Quantiles of the strangers' best log odds, among those with about as much ink and as many known writers."""
+    parts = []
+    for rehearsal in rehearsals:
+        second = rehearsal.second
+        best = calibrator.assess(rehearsal.first, second and (lambda: second)).probabilities.max(axis=1)  # noqa: B023
+        glanced = calibrator.assess(rehearsal.glance)
+        best = np.maximum(best, glanced.probabilities.max(axis=1) * calibrator.settles(rehearsal.glance, glanced))
+        count = np.full(len(best), rehearsal.first.scores.similarity.shape[1])
+        parts.append(
+            np.stack([best, rehearsal.first.quality[:, 0, 0].clip(INKS[0], INKS[-1]), count])[:, rehearsal.truth < 0]
+        )
+    best, inks, counts = np.concatenate(parts, axis=1)
+    passing = scipy.stats.beta.ppf(1 - CONFIDENCE, RATES * writers + 0.5, (1 - RATES) * writers + 0.5)
+
+    def quantiles(ink: float, size: int) -> np.ndarray:
+        nearness = np.exp(-2 * (np.log(inks / ink) ** 2 + np.log(counts / size) ** 2)) + 1e-30
+        return np.quantile(best, 1 - passing, weights=nearness, method="inverted_cdf")
+
+    return scipy.special.logit(np.clip([[quantiles(ink, size) for size in sizes] for ink in INKS], 1e-20, 1))

@@ -1,0 +1,141 @@
+"""Galleries and queries drawn from probes, and scored as `identify` would. A calibrator is fitted on these."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from widtune.recognition.calibrator import Comparison
+from widtune.recognition.encoding import unit
+from widtune.recognition.gallery import Entry, Gallery
+from widtune.recognition.query import Look, nearest_steps
+from widtune.training.probes import Probe
+
+QUERIES = 12
+"""Of known writers in each gallery, and as many of strangers."""
+ODD_SHARE = 1 / 3
+"""Of the galleries, whose pages were redrawn as from a made-up source."""
+TINT_SHARE = 0.5
+"""Of the rest."""
+LONE_SHARE = 0.2
+"""Of the galleries, in which the queries' source has only a page or two among those of other collections."""
+PAGES_SHARE = 0.75
+"""Of the galleries, which hold each writer's longest sample. The others hold any."""
+PAGE_INK = 100
+"""A whole sheet leaves little of its writer to ask about, so no sample counts as longer than this."""
+TINT_AXES = 12
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """Some queries against one gallery."""
+
+    glance: Comparison
+    """For a query that is too short for one, its first look."""
+    first: Comparison
+    second: Comparison | None
+    truth: np.ndarray
+    """The column of each query's writer, or -1 for a stranger."""
+    foreign: bool = False
+    """The queries are redrawn or tinted."""
+
+    @property
+    def looks(self) -> list[Comparison]:
+        return [self.first, self.second] if self.second else [self.first]
+
+
+class Tint:
+    """What an unknown script does to embeddings: it adds much the same direction to all, and more to longer samples.
+
+    Redrawn pages cannot show that alone, as their print and their pens also set groups of writers apart.
+    """
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self._rng, self._strength, self._spread = rng, rng.uniform(0, 0.8), rng.uniform(0.05, 0.25)
+        self._hands: dict[str, np.ndarray] = {}
+
+    def __call__(self, probe: Probe) -> Probe:
+        hand, day = self._rng.normal(0, [[self._spread], [self._spread / 2]], (2, TINT_AXES))
+        direction = np.eye(TINT_AXES)[0] + self._hands.setdefault(probe.writer, hand) + day
+
+        def tinted(look: Look) -> Look:
+            # The noise of a short sample's text drowns what it shares with its script.
+            ink = look.quality.ink / np.array([1, 2])
+            whole, half = self._strength * (direction @ direction) * ink / (ink + PAGE_INK)
+            vector = unit(np.concatenate([look.vector, unit(direction) * np.sqrt(whole)], dtype=np.float32))
+            return Look(vector, look.quality._replace(consistency=(look.quality.consistency + half) / (1 + half)))
+
+        looks = {"first": tinted(probe.first), "resized": list(map(tinted, probe.resized))}
+        return replace(probe, **looks, glance=probe.glance and tinted(probe.glance))  # type: ignore[arg-type]
+
+
+def rehearse(
+    probes: Sequence[Probe], trained: Gallery, sizes: list[int], count: int, letter: float, *, tinting: bool
+) -> Iterator[Rehearsal]:
+    """`count` galleries of these sizes. The `trained` fill up those that the probes' writers are too few for."""
+    rng = np.random.default_rng(0)
+    names, writers = np.unique([probe.writer for probe in probes], return_inverse=True)
+    collections = np.unique([name.rpartition("/")[0] for name in names], return_inverse=True)[1]
+    sources, parts, rescaled = np.array([(probe.source, probe.parts, probe.rescaled) for probe in probes]).T
+    pool = _gallery(probes)
+    length = np.minimum(pool.quality[:, 0], PAGE_INK)
+
+    def one_each(source: int, pages: bool) -> np.ndarray:
+        """For each writer, the row of a probe from that source to enroll, or -1."""
+        rows, chosen = np.flatnonzero((sources == source) & (rescaled == 0)), np.full(len(names), -1)
+        rows = rows[np.argsort(rng.random(len(rows)) * (length[rows] ** 2 if pages else 1))]
+        chosen[writers[rows]] = rows
+        return chosen
+
+    for number in range(count):
+        size, pages = sizes[number % len(sizes)], rng.random() < PAGES_SHARE
+        anchor = rng.choice(np.flatnonzero((sources > 0) == (sources.any() and rng.random() < ODD_SHARE)))
+        source, rows = sources[anchor], one_each(sources[anchor], pages)
+        tint = Tint(rng) if tinting and not source and rng.random() < TINT_SHARE else None
+        # Writers of one collection come first: those in the gallery, and the strangers who are asked about.
+        kin = collections == collections[writers[anchor]]
+        order = np.argsort(rng.random(len(names)) + ~kin)
+        order = order[rows[order] >= 0]
+        lone = rng.random() < LONE_SHARE and (source or tint or not kin.all())
+        strangers, enrolled = np.split(order, [np.clip(len(order) - size, 1, QUERIES)])
+        enrolled = enrolled[: min(size, rng.integers(1, 3)) if lone else size]
+        others = one_each(0, pages)
+        others[order[: len(strangers) + len(enrolled)]] = -1
+        others = rng.permutation(others[(others >= 0) & ~(kin & bool(lone and not source))])[: size - len(enrolled)]
+        filling = rng.permutation(len(trained.entries))[: size - len(enrolled) - len(others)]
+        apart = np.isin(writers, enrolled) & (parts & parts[rows[writers]] == 0)
+        known, unknown = (np.flatnonzero((sources == source) & kind) for kind in (apart, np.isin(writers, strangers)))
+        if not (len(known) and len(unknown)):
+            continue
+        asked = [probes[row] for some in (known, unknown) for row in rng.choice(some, QUERIES)]
+        own, rest = pool.take(rows[enrolled].tolist()), pool.take(others.tolist()) + trained.take(filling.tolist())
+        if tint:
+            asked, own = (
+                list(map(tint, asked)),
+                _gallery([tint(replace(probes[row], resized=(), glance=None)) for row in rows[enrolled]]),
+            )
+            rest = replace(rest, codes=np.pad(rest.codes, ((0, 0), (0, TINT_AXES))))
+        yield replace(ask(asked, own + rest, letter), foreign=bool(source or tint))
+
+
+def _gallery(probes: Sequence[Probe]) -> Gallery:
+    entries = [Entry(probe.writer, "", "", "", "held out") for probe in probes]
+    return Gallery.of(entries, np.stack([probe.first.vector for probe in probes]), [p.first.quality for p in probes])
+
+
+def ask(probes: Sequence[Probe], gallery: Gallery, letter: float) -> Rehearsal:
+    """As `Identifier.judge` does, for many queries at once."""
+
+    def compared(looks: Sequence[Look]) -> Comparison:
+        vectors, quality = map(np.array, zip(*looks, strict=True))
+        return Comparison(gallery.scores(vectors), quality[:, None])
+
+    glance, first = compared([p.glance or p.first for p in probes]), compared([probe.first for probe in probes])
+    truth = np.array([gallery.columns.get(probe.writer, -1) for probe in probes])
+    if not probes[0].resized:
+        return Rehearsal(glance, first, None, truth)
+    steps, columns = nearest_steps(first.scores.quality[:, 1], letter), np.arange(len(gallery.writers))
+    similarity = gallery.similarity(np.stack([look.vector for probe in probes for look in probe.resized]))
+    similarity = similarity.reshape(len(probes), -1, len(columns))[:, steps, columns]
+    quality = np.array([[look.quality for look in probe.resized] for probe in probes])[:, steps]
+    return Rehearsal(glance, first, Comparison(first.scores._replace(similarity=similarity), quality), truth)
