@@ -6,46 +6,46 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from measuring import WINNER, read_manifest, settings, timed, trained, widtune
+from measuring import WINNER, read_manifest, settings, timed, widtune
 from PIL import Image
 
 
 def commands(data: Path, folder: Path) -> None:
     from widtune import api
 
-    manifest, workspace = data / "iam287" / "pages.csv", folder / "iam287"
-    model = trained(workspace, "seed0", manifest)
+    manifest, workspace, model = data / "iam287" / "pages.csv", folder / f"commands-{time.time_ns()}", "iam"
+    widtune(workspace, "enroll", manifest, "--model", model, "--from", "base")
+    file = widtune(workspace, "export", model, "--out", folder / "iam.widtune").result["path"]
     first, second = (row["image"] for row in read_manifest(manifest, "test")[:2])
-    for name, command in (("import keras", ["-c", "import keras"]), ("--help", ["-m", "widtune", "--help"])):
-        print(f"{name}: {min(timed(sys.executable, *command).seconds for _ in range(3)):.2f} s")
-    chosen, among, report = {"model": model}, data / "csafe", folder / "report.html"
+    print(f"--help: {min(timed(sys.executable, '-m', 'widtune', '--help').seconds for _ in range(3)):.2f} s")
+    chosen, among, report = {"model": file}, data / "csafe", folder / "report.html"
     for name, arguments, keywords in (
         ("runs", [], {}),
         ("models", [], {}),
+        ("identify", [first], {"model": model}),
         ("identify", [first], chosen),
+        ("identify", [first], {"known": among, **chosen}),
         ("verify", [first, second], chosen),
         ("retrieve", [first], {"among": among, **chosen}),
         ("explain", [first], {"out": report, **chosen}),
+        ("embed", [first], {"out": folder / "embeddings.npz", **chosen}),
     ):
         options = [part for option, value in keywords.items() for part in (f"--{option}", value)]
         line = min(widtune(workspace, name, *arguments, *options).seconds for _ in range(3))
         for _ in range(2):
             start = time.perf_counter()
             getattr(api, name)(*arguments, **keywords, workspace=workspace)
-        print(
-            f"{name}: {line:.2f} s as a command, {time.perf_counter() - start:.2f} s as a second Python call",
-            flush=True,
-        )
+        call, given = time.perf_counter() - start, " ".join(Path(option).name for option in options)
+        print(f"{name} {given}: {line:.2f} s as a command, {call:.2f} s as a second Python call", flush=True)
 
     # These change the model, so each runs once, and the writer who is added is forgotten again.
     stranger = sorted(among.rglob("*.png"))[0]
     for arguments in (
+        ["enroll", stranger, "--writer", "new", "--model", model],
+        ["rollback", model],
         ["promote", model],
-        ["enroll", stranger, "--writer", "new", "--model", "seed0"],
-        ["rollback", "seed0"],
-        ["promote", "seed0"],
-        ["forget", "new", "--model", "seed0"],
-        ["evaluate", model],
+        ["forget", "new", "--model", model],
+        ["evaluate", model, "--data", manifest],
     ):
         print(f"{arguments[0]}: {widtune(workspace, *arguments).seconds:.1f} s", flush=True)
 
@@ -56,6 +56,35 @@ def commands(data: Path, folder: Path) -> None:
         Image.fromarray((grey[..., None] * shade).astype(np.uint8)).save(photos / f"{number}.jpg", quality=90)
     run = widtune(workspace, "identify", photos, "--model", model, memory=True)
     print(f"identify, 24 photos of 12 megapixels: {run.seconds:.0f} s, {run.gigabytes:.1f} GB")
+
+
+def large_gallery(data: Path, folder: Path) -> None:
+    """One real writer among generated ones, whose embeddings are random. It shows costs, and no accuracy."""
+    from dataclasses import replace
+
+    from widtune import api
+    from widtune.api.session import opened
+    from widtune.recognition.gallery import Entry, Gallery
+    from widtune.recognition.storage import export_identifier
+
+    rows, rng = read_manifest(data / "iam287" / "pages.csv", "train"), np.random.default_rng(0)
+    with opened(folder / "large") as session:
+        base = session.model("base", needs_writers=False).identifier
+    for count in (1000, 100_000):
+        entries = [Entry(f"w{n}", f"{n:032}", f"{n:032}", f"{n}.png", "enrolled") for n in range(count)]
+        codes = rng.integers(-40, 41, (count, base.parts()[0].length), np.int8)
+        quality = np.float32([200, 20, 0.6, 0.1]) * rng.uniform(0.6, 1.6, (count, 4)).astype(np.float32)
+        export_identifier(replace(base, gallery=Gallery(entries, codes, quality)), file := folder / "large.widtune")
+        workspace, images = folder / f"large-{time.time_ns()}", [row["image"] for row in rows[2:42]]
+        api.enroll(rows[0]["image"], writer="first", model="large", start_from=file, workspace=workspace)
+        one, many = (widtune(workspace, "identify", *some, memory=True) for some in (images[:1], images))
+        enrolment = widtune(workspace, "enroll", rows[1]["image"], "--writer", "second")
+        print(
+            f"{count} writers: a first page {one.seconds:.1f} s; each further stranger's "
+            f"{(many.seconds - one.seconds) / (len(images) - 1):.2f} s; {many.gigabytes:.2f} GB; "
+            f"enrolling a page {enrolment.seconds:.1f} s, for a file of {file.stat().st_size / 1e6:.0f} MB",
+            flush=True,
+        )
 
 
 def scale(_: Path, folder: Path) -> None:

@@ -79,3 +79,11 @@ def trained(workspace: Path, name: str, source: Path, seed: int = 0) -> str:
         options = ["--data", source, "--name", name, "--seed", seed, "--trials", 1, "--restart"]
         widtune(workspace, "search", "general", *options, *settings(**WINNER))
     return f"{name}/1"
+
+
+def arabic_rows(data: Path) -> Rows:
+    return [
+        {"image": str(writer / image), "writer": writer.name, "split": split}
+        for writer in sorted((data / "arabic").iterdir())
+        for image, split in (("1.png", "train"), ("2.png", "test"))
+    ]

@@ -4,10 +4,7 @@ import random
 from pathlib import Path
 
 from measuring import WINNER, read_manifest, settings, trained, widtune, write_manifest
-from PIL import Image
 
-from widtune.data_prep.layouts import open_source
-from widtune.data_prep.splits import group
 from widtune.reports.text import with_interval
 
 
@@ -39,24 +36,6 @@ def open_set(data: Path, folder: Path) -> None:
         f"Enrolled {enrolment.result['pages']} pages in {enrolment.seconds:.0f} s; their top-1: {with_interval(test)}"
     )
     print(f"  other sheet: {with_interval(test['other_sheet'])}")
-
-
-def rescaled(data: Path, folder: Path) -> None:
-    """Each known writer's third form, which iam287 does not use, as if scanned at other resolutions."""
-    model, known = _half(data, folder)
-    forms = group(open_source(data / "iam")[1], lambda sample: sample.writer or "")
-    spare = {
-        writer: Image.open(sorted(sample.path for sample in own)[2]).convert("L")
-        for writer, own in forms.items()
-        if writer in known and len(own) > 2
-    }
-    for zoom in (0.5, 0.75, 1, 1.33, 2):
-        (scans := folder / f"zoom-{zoom}").mkdir(exist_ok=True)
-        for writer, form in spare.items():
-            form.resize((round(form.width * zoom), round(form.height * zoom))).save(scans / f"{writer}.png")
-        answers = widtune(folder / "halves", "identify", scans, "--model", model).result
-        right = [answer["writer"] == Path(answer["image"]).stem for answer in answers if answer["writer"]]
-        print(f"Zoom {zoom}: of {len(spare)}, {sum(right)} named rightly and {right.count(False)} wrongly", flush=True)
 
 
 def few_writers(data: Path, folder: Path) -> None:

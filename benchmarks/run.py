@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import commands
+import galleries
 import papers
 import production
 import searching
@@ -16,10 +17,13 @@ import versus_baseline
 
 PARTS = {
     "speed": versus_baseline.speed,
+    "sizes": galleries.sizes,
+    "sources": galleries.sources,
+    "rescaled": galleries.rescaled,
+    "large": commands.large_gallery,
     "accuracy": versus_baseline.accuracy,
     "arabic": versus_baseline.arabic,
     "production": production.open_set,
-    "rescaled": production.rescaled,
     "few": production.few_writers,
     "papers": papers.reduced,
     "throughput": throughput.training,

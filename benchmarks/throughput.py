@@ -23,11 +23,11 @@ def _trial(folder: Path, config: Config):  # noqa: ANN202
     from widtune.data_prep.prepare import prepare
     from widtune.data_prep.synthetic import write_collection
     from widtune.evaluation.corpus import Corpus
-    from widtune.training.material import load_material
+    from widtune.training.data import load_data
     from widtune.training.trial import Trial
 
     dataset = prepare(write_collection(folder / "scans", writers=40, pages=3), folder / "set", progress=False)
-    return Trial(config, load_material(Corpus([dataset]), config, "page", folder / "cache"), folder / "cache")
+    return Trial(config, load_data(Corpus([dataset]), config, "page", folder / "cache"), folder / "cache")
 
 
 def training(_: Path, folder: Path) -> None:
@@ -59,7 +59,7 @@ def nguyen(_: Path, folder: Path) -> None:
 
 
 def _against_stock(folder: Path, config: Config) -> None:
-    from widtune.models import Forward, choose_precision
+    from widtune.models import KerasNet, choose_precision
 
     trial = _trial(folder, config)
     tuples, labels = trial.trainer.sampler.batch(0)
@@ -71,7 +71,7 @@ def _against_stock(folder: Path, config: Config) -> None:
         x = keras.layers.MaxPooling2D()(keras.layers.Conv2D(filters, 5, padding="same", activation="relu")(x))
     stock = keras.Model(patches, keras.layers.Dense(40)(keras.ops.mean(keras.ops.reshape(x, (-1, 320, 1024)), axis=1)))
     stock.compile(keras.optimizers.Adam(1e-4, global_clipnorm=1), keras.losses.SparseCategoricalCrossentropy(True))
-    floats, forward = (tuples / 255).astype("float32"), Forward(trial.trainer.model)
+    floats, forward = (tuples / 255).astype("float32"), KerasNet(trial.trainer.model)
     for task, ours, theirs in (
         ("training", lambda: trial.trainer.train_on(tuples, labels), lambda: stock.train_on_batch(floats, labels)),
         ("inference", lambda: forward(tuples), lambda: stock.predict_on_batch(floats)),

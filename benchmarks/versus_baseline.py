@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 
 import numpy as np
-from measuring import Rows, read_manifest, trained, widtune, write_manifest
+from measuring import Rows, arabic_rows, read_manifest, trained, widtune, write_manifest
 
 SEEDS = range(int(os.environ.get("SEEDS", "3")))
 
@@ -44,31 +44,26 @@ class Baseline:
 
 
 @cache
-def _iam_baseline(data: Path) -> tuple[Baseline, tuple[int, int, float]]:
-    manifest = data / "iam287" / "pages.csv"
-    method = Baseline(read_manifest(manifest, "train"))
-    return method, method.score(read_manifest(manifest, "test"))
+def _iam_baseline(data: Path) -> Baseline:
+    return Baseline(read_manifest(data / "iam287" / "pages.csv", "train"))
 
 
 def speed(data: Path, folder: Path) -> None:
-    """From the training scans to a first promoted model, and then the CPU time of a page in a batch."""
+    """From the training scans to a model in production, and then the CPU time of a page in a batch."""
     from widtune import api
 
     manifest, workspace = data / "iam287" / "pages.csv", folder / f"first-{time.time_ns()}"
-    gallery = write_manifest(folder / "first.csv", read_manifest(manifest, "train"))
-    search = widtune(workspace, "search", "general", "--data", gallery, "--minutes", 0.01)
-    seconds = search.seconds + widtune(workspace, "promote", "first").seconds
-    top1 = _scores(workspace, "first", [manifest])[0]["test"]["top1"]
-    method, (nearest, ridge, baseline_cpu) = _iam_baseline(data)
-    print(f"Baseline: {nearest} errors in 287 pages, {ridge} with a ridge gallery")
-    print(f"First model: {top1:.1%} in {seconds:.0f} s; baseline {method.fit_seconds:.0f} s", end="")
-    print(f"; ratio {method.fit_seconds / seconds:.2f}")
+    seconds = widtune(workspace, "enroll", manifest, "--model", "first", "--from", "base").seconds
+    method = _iam_baseline(data)
+    print(
+        f"To production: {seconds:.1f} s; baseline {method.fit_seconds:.0f} s; ratio {method.fit_seconds / seconds:.1f}"
+    )
 
-    model = trained(folder / "iam287", "seed0", manifest)
-    images = [row["image"] for row in read_manifest(manifest, "test")]
-    api.identify(images[0], model=model, workspace=folder / "iam287")
+    queries = read_manifest(manifest, "test")[::3]
+    images, baseline_cpu = [row["image"] for row in queries], method.score(queries)[2]
+    api.identify(images[0], workspace=workspace)
     start = time.process_time()
-    api.identify(images, model=model, workspace=folder / "iam287", progress=False)
+    api.identify(images, workspace=workspace, progress=False)
     cpu = (time.process_time() - start) / len(images)
     print(f"CPU a page: {cpu:.3f} s; baseline {baseline_cpu:.3f} s; ratio {baseline_cpu / cpu:.1f}")
 
@@ -81,7 +76,9 @@ def _scores(workspace: Path, name: str, queries: list[Path]) -> list[dict]:
 
     with opened(workspace) as session:
         model = session.load(session.registry.resolve(name))
-        outcomes = [ask(model, labelled_pages(session, model, source).queries) for source in queries]
+        outcomes = [
+            ask(model, labelled_pages(session, model, source).queries, as_strangers=False) for source in queries
+        ]
     return [{"test": closed_set(asked), "test_net_alone": net_alone(model, asked)} for asked in outcomes]
 
 
@@ -103,17 +100,13 @@ def accuracy(data: Path, folder: Path) -> None:
     pages, short = data / "iam287" / "pages.csv", data / "iam287" / "short.csv"
     models = [trained(folder / "iam287", f"seed{seed}", pages, seed) for seed in SEEDS]
     results = [_scores(folder / "iam287", model, [pages, short]) for model in models]
-    method, on_pages = _iam_baseline(data)
-    _report("Pages", [result[0] for result in results], on_pages)
-    _report("Short", [result[1] for result in results], method.score(read_manifest(short, "test")))
+    for place, manifest in enumerate((pages, short)):
+        baseline = _iam_baseline(data).score(read_manifest(manifest, "test"))
+        _report(manifest.stem, [result[place] for result in results], baseline)
 
 
 def arabic(data: Path, folder: Path) -> None:
-    rows = [
-        {"image": str(writer / image), "writer": writer.name, "split": split}
-        for writer in sorted((data / "arabic").iterdir())
-        for image, split in (("1.png", "train"), ("2.png", "test"))
-    ]
+    rows = arabic_rows(data)
     manifest = write_manifest(folder / "arabic.csv", rows)
     models = [trained(folder / "arabic", f"seed{seed}", manifest, seed) for seed in SEEDS]
     results = [_scores(folder / "arabic", model, [manifest])[0] for model in models]
