@@ -146,19 +146,19 @@ def home(enrolment, tmp_path):
 @pytest.fixture
 def without_ray(monkeypatch):
     """Searches run their trials in this process, which has Keras already. Other tests run them under Ray."""
-    from widtune.search import cluster, helper, job, tuning, worker
+    from widtune.search import cluster, job, remote_process, tuning, worker
 
-    def run(conductor, resources):
-        while trial := conductor.next_trial():
-            monkeypatch.setattr("ray.tune.report", lambda said: conductor.hear(trial, json.loads(said["message"])))
-            worker.run_trial({"number": trial.number, "config": trial.config.model_dump_json()}, conductor.job, 1)
+    def run(runner, resources):
+        while trial := runner.next_trial():
+            monkeypatch.setattr("ray.tune.report", lambda said: runner.on_message(trial, json.loads(said["message"])))
+            worker.run_trial({"number": trial.number, "config": trial.config.model_dump_json()}, runner.job, 1)
 
     monkeypatch.setattr(cluster, "connected", lambda address: nullcontext())
     monkeypatch.setattr(cluster, "working_nodes", lambda: [{"Resources": {"CPU": 1}}])
     monkeypatch.setattr(cluster, "on_every_node", lambda function: [function()])
-    monkeypatch.setattr(tuning.Conductor, "run", run)
-    monkeypatch.setattr(helper.Helper, "begin", lambda *_: None)
-    monkeypatch.setattr(helper.Helper, "call", lambda _, function, *arguments: function(*arguments))
+    monkeypatch.setattr(tuning.TrialRunner, "run", run)
+    monkeypatch.setattr(remote_process.RemoteProcess, "begin", lambda *_: None)
+    monkeypatch.setattr(remote_process.RemoteProcess, "call", lambda _, function, *arguments: function(*arguments))
     monkeypatch.setattr(job, "_limit_devices", lambda threads: None)
     monkeypatch.setattr("sys.path", sys.path[:])
 

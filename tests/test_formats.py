@@ -81,7 +81,8 @@ def released(tmp_path):
 
 
 def test_a_released_workspace_opens_whole(released, page, tmp_path):
-    assert (api.models(), api.runs()) == (released["models"], released["runs"])
+    assert api.models() == released["models"]
+    assert all(now.items() >= then.items() for now, then in zip(api.runs(), released["runs"], strict=True))
     images = [tmp_path / f"{writer}.png" for writer in (0, 3, 40)]
     for image in images:
         Image.fromarray(render_page(int(image.stem), 9, lines=2)).save(image)

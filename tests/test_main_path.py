@@ -34,8 +34,8 @@ def test_a_search_contacts_and_listens_on_nothing_but_loopback(demo):
     assert {four or six for four, six in addresses} <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
-def test_the_private_ray_method_that_we_replace_still_exists():
-    check = "from ray._private.node import Node; assert Node.start_api_server.__name__ == 'start_api_server'"
+def test_the_private_parts_of_ray_that_we_replace_still_exist():
+    check = "from ray._private import node, ray_constants; node.Node.start_api_server, ray_constants.ENABLE_RAY_CLUSTER"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
 
 
@@ -47,7 +47,14 @@ def test_mlflow_has_a_parent_a_child_for_each_trial_and_the_reports(searched):
     for run in children:
         assert run.info.status == "FINISHED"
         assert {"tuple_size", "patch_size", "patch_count", "seed"} <= set(run.data.params)
-        assert {"top1", "net_top1", "loss", "seconds", "megapixels"} <= set(run.data.metrics)
+        assert set(run.data.metrics) == {"rank", "top1", "net_top1", "smooth", "loss", "seconds", "megapixels_seen"}
+        assert f"/runs/{parent.info.run_id})" in run.data.tags["mlflow.note.content"]
+        won = run.data.tags["winner"] == "true"
+        assert (
+            (run.data.metrics["rank"] == 1)
+            == ("(#/models/demo/versions/1)" in run.data.tags["mlflow.note.content"])
+            == won
+        )
         assert run.data.tags["data_hash"] == parent.data.tags["data_hash"]
         assert run.data.tags["code_version"].startswith("0.")
     assert sum(run.data.tags["winner"] == "true" for run in children) == 1
@@ -56,6 +63,21 @@ def test_mlflow_has_a_parent_a_child_for_each_trial_and_the_reports(searched):
     assert {"tuple_size.png", "k.png", "patch_size.png", "patch_count.png", "errors.html", "MLmodel"} <= files
     assert not [name for name in files if name.endswith((".pkl", ".pickle"))]
     assert not list((searched / "searches").rglob("*.npz"))
+
+
+def test_what_mattered_is_in_the_result_in_runs_and_in_mlflow(demo, searched):
+    effects = json.loads((demo / "stdout").read_text())["effects"]
+    assert set(effects) == {"aggregator", "k", "tuple_size", "patch_size", "patch_count"}
+    assert api.runs("demo")[0]["effects"] == effects
+    assert effects["tuple_size"]["sentence"] in widtune("runs").stdout
+    (parent,) = Session(searched).tracker.find_runs("tags.`widtune.run` = 'search'")
+    assert f"- {effects['aggregator']['sentence']}" in parent.data.tags["mlflow.note.content"]
+
+
+def test_a_version_shows_its_score_and_data(searched):
+    version = Session(searched).registry.client.get_model_version("demo", "1")
+    assert (version.tags["test_queries"], len(version.tags["data_hash"])) == ("30", 64)
+    assert version.description.startswith("Made by search, and knows 30 writers. Data: demo (synthetic). Test top-1")
 
 
 def test_runs_and_models_list_without_keras(searched):

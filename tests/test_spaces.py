@@ -4,7 +4,7 @@ from widtune.config import Config
 from widtune.data_prep.errors import WidtuneError
 from widtune.search.cluster import share_out
 from widtune.search.journal import Journal
-from widtune.search.proposer import Proposer, planned
+from widtune.search.proposer import ConfigProposer, planned
 from widtune.search.space import find_space, load_space
 from widtune.search.tables import grid_table
 
@@ -24,7 +24,7 @@ def journal_of(space):
 
 def run(space, limit, score=lambda config: 0.5):
     journal = journal_of(space)
-    proposer = Proposer(journal, limit)
+    proposer = ConfigProposer(journal, limit)
     while trial := proposer.propose():
         kept = {"top1": score(trial.config), "smooth": score(trial.config)}
         trial.outcome, trial.reports = "finished", [{"kept": kept, "seconds": 1}]

@@ -1,41 +1,70 @@
 """Which trials a search starts and stops, with no Ray running."""
 
 import math
+import time
 from types import SimpleNamespace
 
 import pytest
 
-from widtune.search.journal import Journal
+from widtune.search.journal import Journal, TrialRecord
+from widtune.search.progress import Progress
 from widtune.search.space import Space
 from widtune.search.storage import Storage
-from widtune.search.tuning import LATE_TRIES, Conductor
+from widtune.search.tuning import LATE_TRIES, TrialRunner
 from widtune.search.worker import asha_metrics, explain_crash
 
 
-def conductor_of(tmp_path, deadline=math.inf, **space):
+def runner_of(tmp_path, deadline=math.inf, **space):
     plan = Space.parse({"search": {"learning_rate": {"low": 1e-4, "high": 1e-2}}, **space})
     journal = Journal(id="a", model="m", space_name="s", space=plan, data={}, seed=0)
     job = SimpleNamespace(storage=Storage.at(tmp_path), deadline=deadline, checkpoint="trial-{}".format)
-    return Conductor(journal, job, None, lambda trial: None)
+    return TrialRunner(journal, job, None, lambda trial: None)
 
 
 @pytest.mark.parametrize(("outcome", "trials"), [("out of time", 1), ("failed", LATE_TRIES)])
 def test_once_time_is_up_a_search_only_looks_for_one_trial_that_works(tmp_path, outcome, trials):
-    conductor = conductor_of(tmp_path, deadline=0)
-    while trial := conductor.next_trial():
-        conductor.end(trial, outcome)
-    assert len(conductor.journal.trials) == trials
+    runner = runner_of(tmp_path, deadline=0)
+    while trial := runner.next_trial():
+        runner.end(trial, outcome)
+    assert len(runner.journal.trials) == trials
 
 
 @pytest.mark.parametrize(("cells", "first"), [([{"learning_rate": 1e-3}], "CONTINUE"), ([], "STOP")])
 def test_the_first_listed_config_is_never_pruned(tmp_path, cells, first):
-    scheduler, decisions = conductor_of(tmp_path, cells=cells)._scheduler(), {}
+    scheduler, decisions = runner_of(tmp_path, cells=cells)._scheduler(), {}
     for number, smooth in ((1, 0.9), (0, 0.5), (2, 0.6)):
         trial = SimpleNamespace(trial_id=str(number), config={"number": number})
         scheduler.on_trial_add(None, trial)
         report = {"last": False, "kept": {"smooth": smooth}, "progress": 1 / 16}
         decisions[number] = scheduler.on_trial_result(None, trial, asha_metrics(report))
     assert decisions == {1: "CONTINUE", 0: first, 2: "STOP"}
+
+
+def test_settings_are_compared_where_every_trial_was_still_running(tmp_path):
+    """The survivors end far above the pruned, whatever their setting."""
+    journal = runner_of(tmp_path, search={"k": [4, 8]}).journal
+    for number in range(8):
+        outcome, scores = ("finished", (0.5, 0.9)) if number % 2 else ("pruned", (0.5,))
+        reports = [
+            {"kept": {"top1": top1, "smooth": 0, "queries": 900}, "seconds": 1, "progress": share, "last": share == 1}
+            for top1, share in zip(scores, (0.25, 1), strict=False)
+        ]
+        values = {"k": (4, 8)[number % 2]}
+        config = journal.space.config(values)
+        journal.trials.append(
+            TrialRecord(number=number, values=values, config=config, outcome=outcome, reports=reports)
+        )
+    assert journal.effects()["k"]["effect"] == pytest.approx(0)
+    assert journal.budget_compared() == "after 25% of each trial's budget"
+
+
+def test_a_log_hears_of_progress_between_scores(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("widtune.search.progress.SILENCE_SECONDS", 0.05)
+    runner = runner_of(tmp_path)
+    runner.on_message(runner.next_trial(), {"progress": 0.4})
+    with Progress(runner.journal, 8, math.inf, quiet=False).heartbeat():
+        time.sleep(0.5)
+    assert "trial 0 at 40%, 0 of 8 trials done" in capsys.readouterr().err
 
 
 def test_a_worker_that_fails_with_an_error_is_not_said_to_lack_memory():

@@ -1,12 +1,12 @@
 """Looking at what has been done. Nothing here loads Keras."""
 
-import json
 import webbrowser
 from collections.abc import Callable
 from typing import Any
 
 from widtune.api.session import opened
 from widtune.data_prep.errors import WidtuneError
+from widtune.tracking.registry import score_of
 from widtune.tracking.runs import trial_runs
 from widtune.tracking.ui import running_ui
 from widtune.tracking.workspace import PathLike
@@ -35,7 +35,7 @@ def models(*, workspace: PathLike | None = None) -> list[dict[str, Any]]:
                 "data": version.tags.get("data"),
                 "synthetic": version.tags.get("synthetic") == "true",
                 "writers": int(version.tags.get("writers", 0)),
-                "test": json.loads(version.tags.get("test", "null")),
+                "test": score_of(version.tags),
                 "history": [event for event in history if event["version"] == version.number],
             }
             for model in registry.models()

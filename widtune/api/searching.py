@@ -16,7 +16,7 @@ from widtune.config import Config
 from widtune.data_prep.errors import WidtuneError
 from widtune.evaluation.corpus import Corpus
 from widtune.recognition.gallery import Entry
-from widtune.search.driver import Driver, Options
+from widtune.search.driver import Options, SearchDriver
 from widtune.search.job import own_code
 from widtune.search.journal import Journal
 from widtune.search.ownership import chosen_journal, holding
@@ -114,7 +114,7 @@ def search(
             if not resume:
                 shutil.rmtree(session.workspace.cache("searches") / model, ignore_errors=True)
             with holding(journal, store, session.workspace), session.enrolled.borrowed(enrolled):
-                result = Driver(journal, corpus, store, session.registry, options).run()
+                result = SearchDriver(journal, corpus, store, session.registry, options).run()
         return result | (
             {"samples": str(demo_samples(session.workspace))} if corpus.names == [DEMO] and corpus.synthetic else {}
         )

@@ -8,7 +8,16 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 from widtune import api
-from widtune.cli.output import JsonOption, WorkspaceOption, announce, print_accuracy, print_next, print_table, show
+from widtune.cli.output import (
+    JsonOption,
+    WorkspaceOption,
+    announce,
+    print_accuracy,
+    print_next,
+    print_table,
+    printable,
+    show,
+)
 from widtune.reports.text import duration, percent, settings_line, with_interval
 
 
@@ -105,6 +114,7 @@ def search(
             f"untrained {percent(result['validation_untrained_top1'])}"
         )
         print_accuracy(result)
+        _print_effects(result)
         if result["caveat"]:
             print(result["caveat"])
         print_next(
@@ -132,6 +142,13 @@ def search(
         workspace=workspace,
     )
     show(result, as_json, describe)
+
+
+def _print_effects(search: dict[str, Any]) -> None:
+    if search["effects"]:
+        print(f"\nWhat mattered to {search['model']}'s validation top-1, {search['effects_measured']}:")
+    for effect in search["effects"].values():
+        print(f"  {printable(effect['sentence'])}")
 
 
 def _print_grid(table: list[dict[str, Any]]) -> None:
@@ -180,6 +197,8 @@ def runs(
                 for row in rows
             ),
         )
+        for row in rows:
+            _print_effects(row)
 
     show(api.runs(model, workspace=workspace), as_json, describe)
 

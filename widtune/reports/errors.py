@@ -1,4 +1,4 @@
-"""The winner's errors on the test split, each beside its writer's hand and the hand it was taken for."""
+"""The test pages that the winner got wrong or left unnamed, each beside its writer's hand and the likeliest."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -16,7 +16,8 @@ COLUMNS = ("source", "writer", "best", "rank", "named", "same_sheet")
 
 def write_errors(folder: Path, outcomes: Sequence[Outcome], pictures_from: ModelBuilder | None) -> None:
     """Without `pictures_from`, the report holds no handwriting."""
-    wrong = [outcome for outcome in outcomes if outcome.rank != 1]
+    missed = (outcome for outcome in outcomes if outcome.rank != 1 or not outcome.named)
+    wrong = sorted(missed, key=lambda outcome: (outcome.rank == 1, not outcome.named))
     errors: list[dict[str, Any]] = [
         {**asdict(outcome.entry), "best": outcome.best, "rank": outcome.rank, "named": outcome.named}
         for outcome in wrong

@@ -5,41 +5,38 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
+from widtune.evaluation.effects import Effect
 from widtune.reports.templates import render
 from widtune.reports.text import settings_line, write_csv
 
-MARKS = {"winner": ("*", "tab:green", 220), "finished": ("o", "tab:blue", 40), "out of time": ("s", "tab:blue", 30)}
-PRUNED = ("x", "grey", 30)
 
-
-def plot_settings(folder: Path, title: str, names: Sequence[str], trials: Sequence[Mapping[str, Any]]) -> None:
-    """One picture a setting: the whole model's validation score, and its trained net's alone."""
+def plot_settings(folder: Path, title: str, effects: Mapping[str, Effect], trials: Sequence[Mapping[str, Any]]) -> None:
+    """One picture a setting, of trials at equal budget: the whole model's validation score, and its net's alone."""
     (folder / "settings").mkdir(exist_ok=True)
-    for name in names:
-        tried = [trial for trial in trials if name in trial["settings"]]
-        values = [trial["settings"][name] for trial in tried]
-        if not tried:
+    for name, effect in effects.items():
+        if not (tried := [trial for trial in trials if name in trial["settings"]]):
             continue
+        values = [trial["settings"][name] for trial in tried]
         numeric = all(isinstance(value, int | float) for value in values)
         labels = list(dict.fromkeys(map(_label, sorted(values, key=None if numeric else str))))
-        figure = Figure((9, 3.6), layout="constrained")
+        figure = Figure((9, 3.9), layout="constrained")
         for axes, score, heading in zip(
             figure.subplots(1, 2), ("top1", "net_top1"), ("Whole model", "Trained net alone"), strict=True
         ):
-            for outcome in dict.fromkeys(trial["outcome"] for trial in tried):
-                chosen = [trial for trial in tried if trial["outcome"] == outcome and trial[score] is not None]
-                marker, colour, area = MARKS.get(outcome, PRUNED)
+            for won, label, marker, area in ((False, "trial", "o", 40), (True, "winner", "*", 220)):
+                chosen = [trial for trial in tried if trial["winner"] == won and trial[score] is not None]
                 places = [labels.index(_label(trial["settings"][name])) for trial in chosen]
-                axes.scatter(
-                    places, [100 * trial[score] for trial in chosen], area, colour, marker=marker, label=outcome
-                )
+                scores = [100 * trial[score] for trial in chosen]
+                axes.scatter(places, scores, area, marker=marker, label=label, clip_on=False, zorder=3)
             axes.set(title=heading, xlabel=name, ylabel="Validation top-1 (%)", xlim=(-0.5, len(labels) - 0.5))
+            axes.set_ylim(np.clip(axes.get_ylim(), 0, 100).tolist())
             axes.set_xticks(range(len(labels)), labels, rotation=45 * (len(labels) > 6), parse_math=False)
             axes.grid(alpha=0.3)
         figure.legend(*axes.get_legend_handles_labels(), loc="outside right center")
-        figure.suptitle(f"{title}: {tried[0]['queries']} queries", parse_math=False)
+        figure.suptitle(f"{title}: {tried[0]['queries']} queries\n{effect['sentence']}", size=10, parse_math=False)
         figure.savefig(folder / "settings" / f"{name}.png", dpi=100)
 
 
@@ -97,6 +94,7 @@ def _plot_table(title: str, names: list[str], rows: list[Mapping[str, Any]]) -> 
             parse_math=False,
         )
     axes.set(xlabel=across, ylabel="Test top-1 (%), with its 95% interval")
+    axes.set_ylim(np.clip(axes.get_ylim(), 0, 100).tolist())
     axes.set_title(title, parse_math=False)
     axes.grid(alpha=0.3)
     axes.legend()

@@ -1,6 +1,8 @@
 """Figures as people read them, and text that stays text in a spreadsheet."""
 
 import csv
+import html
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
@@ -27,6 +29,11 @@ def settings_line(values: Mapping[str, Any]) -> str:
     return " ".join(
         f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}" for name, value in values.items()
     )
+
+
+def as_markdown(text: str) -> str:
+    """Text that shows as it is, with no link or picture made of it."""
+    return re.sub(r"[][*_`\\!#|]", r"\\\g<0>", html.escape(text, quote=False))
 
 
 def as_cell(value: Any) -> Any:

@@ -12,7 +12,6 @@ from contextlib import ExitStack, chdir, contextmanager
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
-from unittest import mock
 
 from joblib import cpu_count
 
@@ -63,7 +62,7 @@ def connected(address: str | None, debug: bool = False) -> Iterator[None]:
     """A cluster of our own, the one at `address`, or the one that the caller has already joined."""
     joined = "ray" in sys.modules and sys.modules["ray"].is_initialized()
     with ExitStack() as stack:
-        stack.enter_context(mock.patch.dict(os.environ))
+        stack.callback(_restore_environment, dict(os.environ))
         ray = import_ray(one_machine=address is None and not joined)
         if not joined:
             options: dict[str, Any] = {
@@ -89,6 +88,12 @@ def connected(address: str | None, debug: bool = False) -> Iterator[None]:
                     f"Ray could not be {f'joined at {address}' if address else 'started'}: {error}"
                 ) from error
         yield
+
+
+def _restore_environment(before: dict[str, str]) -> None:
+    for name in os.environ.keys() - before.keys():
+        del os.environ[name]
+    os.environ.update(before)
 
 
 def _check_address(address: str) -> None:

@@ -20,13 +20,13 @@ from widtune.reports.text import duration
 from widtune.search import cluster
 from widtune.search.job import Job
 from widtune.search.journal import Journal, TrialRecord
-from widtune.search.mirror import Mirror
 from widtune.search.progress import Progress
 from widtune.search.proposer import planned, seeded
+from widtune.search.run_logger import RunLogger
 from widtune.search.storage import Storage
 from widtune.search.tables import grid_table
 from widtune.tracking.logged_model import FORMAT_TAG, register
-from widtune.tracking.registry import Registry
+from widtune.tracking.registry import Registry, score_tags
 
 LONG_MEGAPIXELS = 3000
 """A search that could train on more than this first says how long it will take."""
@@ -50,7 +50,7 @@ class Options:
     enrolled: Sequence[tuple[Entry, bytes]] = ()
 
 
-class Driver:
+class SearchDriver:
     def __init__(
         self, journal: Journal, corpus: Corpus, storage: Storage, registry: Registry, options: Options
     ) -> None:
@@ -63,7 +63,7 @@ class Driver:
         )
         space, local = journal.space, options.address is None
         self.total = len(planned(journal)) if space.grid else options.limit and options.limit * max(1, len(space.seeds))
-        self.mirror = Mirror(registry.tracker, journal, corpus.synthetic)
+        self.logger = RunLogger(registry.tracker, journal, corpus.synthetic)
         self.progress = Progress(journal, self.total, options.deadline, quiet=not options.progress)
         self.job = Job(
             id=journal.id,
@@ -116,7 +116,7 @@ class Driver:
         self._estimate(resources)
         journal.write(self.storage)
         self._begun = True
-        with self.mirror.following():
+        with self.logger.following(), self.progress.heartbeat():
             # On one machine nothing else is running by the end, so the winner has every core.
             self._run_and_finish(resources, resources.cpus if options.address else nodes[0]["CPU"])
             self._changed()
@@ -126,27 +126,27 @@ class Driver:
 
     def _run_and_finish(self, resources: cluster.Resources, cpus: float) -> None:
         from widtune.search import worker
-        from widtune.search.helper import Helper
-        from widtune.search.tuning import Conductor
+        from widtune.search.remote_process import RemoteProcess
+        from widtune.search.tuning import TrialRunner
 
         journal, options, job = self.journal, self.options, self.job
-        # Keras is slow to load, so the helper starts beside the last trials, if it needs no node or GPU of theirs.
+        # Keras is slow to load, so that process starts beside the last trials, if it needs no node or GPU of theirs.
         early = not (options.address or resources.gpus or journal.space.grid)
-        with closing(Helper(0 if early else cpus, resources.gpus)) as helper:
+        with closing(RemoteProcess(0 if early else cpus, resources.gpus)) as process:
 
             def changed(trial: TrialRecord) -> None:
                 self._changed(trial)
                 ending = self._hurried or (trial.ended and len(journal.trials) == self.total)
-                if early and ending and not helper.started:
-                    helper.begin(worker.get_ready, job, cpus, trial.config)
+                if early and ending and not process.started:
+                    process.begin(worker.get_ready, job, cpus, trial.config)
 
             with self.progress.live():
-                Conductor(journal, job, options.limit, changed).run(resources)
+                TrialRunner(journal, job, options.limit, changed).run(resources)
             if not journal.space.grid and (winner := journal.best()):
                 self.progress.say(f"Testing and calibrating the winner, trial {winner.number}.")
                 pictures = options.share_handwriting or not self.registry.tracker.remote
                 arguments = (job, cpus, winner.number, winner.config, options.enrolled, pictures)
-                journal.scores = helper.call(worker.finish, *arguments)
+                journal.scores = process.call(worker.finish, *arguments)
                 journal.winner = winner.number
 
     @property
@@ -155,13 +155,13 @@ class Driver:
 
     def _changed(self, trial: TrialRecord | None = None) -> None:
         self.journal.seconds = time.time() - self._start
-        self.mirror.poke()
+        self.logger.poke()
         if trial:
             self.progress.changed(trial)
 
     def _estimate(self, resources: cluster.Resources) -> None:
         from widtune.search import worker
-        from widtune.search.helper import Helper
+        from widtune.search.remote_process import RemoteProcess
 
         journal, space = self.journal, self.journal.space
         configs: list[Config] = (
@@ -178,8 +178,8 @@ class Driver:
             return
         self.progress.say("Timing a few steps.")
         try:
-            with closing(Helper(resources.cpus, resources.gpus)) as helper:
-                seconds, memory = helper.call(worker.estimate, self.job, resources.cpus, configs)
+            with closing(RemoteProcess(resources.cpus, resources.gpus)) as process:
+                seconds, memory = process.call(worker.estimate, self.job, resources.cpus, configs)
         except WidtuneError as error:  # The trials will say which of them it is.
             self.progress.say(f"No estimate: {error}")
             return
@@ -207,11 +207,10 @@ class Driver:
             "seconds": round(journal.seconds, 1),
         }
         with self.registry.tracker.workspace.scratch() as scratch, self.registry.tracker.reaching():
-            result["run_id"] = self.mirror.sync()
+            result["run_id"] = self.logger.sync()
             report, title = Path(scratch, "report"), journal.model + " (synthetic)" * self.corpus.synthetic
             report.mkdir()
             (report / "space.json").write_text(journal.space.model_dump_json(indent=1, exclude_defaults=True))
-            scored = [trial for trial in journal.trials if trial.kept and trial.outcome != "failed"]
             if journal.space.grid:
                 result["table"] = grid_table(
                     journal, {dataset.name: dataset.layout for dataset in self.corpus.datasets}
@@ -219,17 +218,18 @@ class Driver:
                 write_table(report, title, result["table"])
             elif journal.winner is not None and journal.scores is not None:
                 winner = journal.trials[journal.winner]
+                result |= {"effects": journal.effects(), "effects_measured": journal.budget_compared()}
                 points = [
-                    {**trial.kept, "settings": trial.values, "outcome": "winner" if trial is winner else trial.outcome}
-                    for trial in scored
+                    {**scored["kept"], "settings": trial.values, "winner": trial is winner}
+                    for trial, scored in journal.at_equal_budget()
                 ]
-                plot_settings(report, title, list(journal.space.search), points)
+                plot_settings(report, f"{title}, {journal.budget_compared()}", result["effects"], points)
                 self.storage.download(f"{journal.folder}/winner", Path(scratch))
                 result |= {**journal.scores, "config": winner.config.model_dump(mode="json"), "searched": winner.values}
-                result["version"] = self._register(Path(scratch, "model"), result)
-            self.mirror.log.attach(report)
+                result["version"] = journal.version = self._register(Path(scratch, "model"), result)
+            self.logger.log.attach(report)
             worked = journal.winner is not None or any(trial.rows for trial in journal.trials)
-            self.mirror.sync("finished" if worked else "failed", None if worked else "Every trial failed.")
+            self.logger.sync("finished" if worked else "failed", None if worked else "Every trial failed.")
         journal.done = True
         journal.write(self.storage)
         self.storage.delete(journal.folder)
@@ -243,9 +243,10 @@ class Driver:
             # An earlier release may have finished the winner of a search that is resumed.
             FORMAT_TAG: str(read_metadata(folder).format_version),
             "data": "+".join(journal.data),
+            "data_hash": "+".join(journal.data.values()),
             "synthetic": json.dumps(self.corpus.synthetic),
             "writers": str(result["writers"]),
-            "test": json.dumps({name: result["test"].get(name) for name in ("top1", "interval", "queries")}),
+            **score_tags(result["test"]),
             **({"parent": journal.parent} if journal.parent else {}),
         }
         version = register(self.registry, journal.model, folder, result["run_id"], tags)
@@ -259,7 +260,7 @@ class Driver:
             if not trial.ended:
                 trial.outcome = "killed"
         with suppress(Exception):
-            self.mirror.sync(*(("failed", str(error)) if isinstance(error, Exception) else ("killed",)))
+            self.logger.sync(*(("failed", str(error)) if isinstance(error, Exception) else ("killed",)))
         self.progress.say("The search has stopped, and its finished work is kept. Add --resume to go on.")
 
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from widtune.config import Config
+from widtune.evaluation.effects import Effect, Scored, effect_of
 from widtune.search.space import Space, Values
 from widtune.search.storage import Storage
 
@@ -24,6 +25,8 @@ class TrialRecord(BaseModel):
     reports: list[dict[str, Any]] = Field(default_factory=list)
     rows: list[dict[str, Any]] = Field(default_factory=list)
     """In a grid, its scores on the test split."""
+    progress: float = 0.0
+    """The share of its budget that it has trained on."""
 
     @property
     def ended(self) -> bool:
@@ -56,6 +59,8 @@ class Journal(BaseModel):
     winner: int | None = None
     scores: dict[str, Any] | None = None
     """The winner's, once its model lies in storage."""
+    version: int | None = None
+    """That it was registered as."""
     done: bool = False
     file: str = OWN
     """Workspaces that share a storage each have their own."""
@@ -77,11 +82,8 @@ class Journal(BaseModel):
         """The trials that differ from this one only in their seed, and itself."""
         return [other for other in self.trials if other.values == trial.values] if self.space.seeds else [trial]
 
-    def best(self, *, settled: bool = False) -> TrialRecord | None:
-        """By top-1, then the smooth score, then cost. Seeds count together, and a pruned trial is a last resort.
-
-        With `settled`, only configs whose seeds have all ended are ranked.
-        """
+    def ranking(self) -> list[TrialRecord]:
+        """By top-1, then the smooth score, then cost. Seeds count together, and pruned ones come last."""
 
         def merit(trial: TrialRecord) -> tuple[Any, ...]:
             scored = [other for other in self.siblings(trial) if other.kept and other.outcome != "failed"]
@@ -89,7 +91,33 @@ class Journal(BaseModel):
             return trial.outcome != "pruned", len(scored), *means, trial.kept["top1"], -trial.seconds
 
         usable = [trial for trial in self.trials if trial.kept and trial.outcome != "failed"]
-        return max((trial for trial in usable if not settled or self.is_settled(trial)), key=merit, default=None)
+        return sorted(usable, key=merit, reverse=True)
+
+    def best(self, *, settled: bool = False) -> TrialRecord | None:
+        """With `settled`, among the configs whose seeds have all ended."""
+        return next((trial for trial in self.ranking() if not settled or self.is_settled(trial)), None)
+
+    def at_equal_budget(self) -> list[tuple[TrialRecord, dict[str, Any]]]:
+        """Each trial with its report from the last round that all of them completed. Later ones hold survivors."""
+        # A report on which time ran out was made before its round's end.
+        rounds = [
+            (trial, trial.reports[: len(trial.reports) - (trial.outcome == "out of time")]) for trial in self.ranking()
+        ]
+        if all(trial.outcome == "finished" for trial, _ in rounds):
+            return [(trial, reports[-1]) for trial, reports in rounds]
+        common = min((len(reports) for _, reports in rounds if reports), default=0)
+        return [(trial, reports[common - 1]) for trial, reports in rounds if reports]
+
+    def effects(self) -> dict[str, Effect]:
+        compared = self.at_equal_budget()
+        scored = [Scored(trial.values, report["kept"]["top1"]) for trial, report in compared]
+        queries = min((report["kept"]["queries"] for _, report in compared), default=1)
+        return {name: effect_of(name, scored, queries) for name in self.space.search}
+
+    def budget_compared(self) -> str:
+        """In words, when `effects` were measured."""
+        share = min((report["progress"] for _, report in self.at_equal_budget() if not report["last"]), default=None)
+        return "at the end of training" if share is None else f"after {share:.0%} of each trial's budget"
 
     def is_settled(self, trial: TrialRecord) -> bool:
         return sum(other.ended for other in self.siblings(trial)) >= max(1, len(self.space.seeds))

@@ -1,6 +1,7 @@
 """What a search shows while it runs: a live table on a terminal, and a line an event elsewhere."""
 
 import math
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,8 @@ from widtune.reports.text import duration, percent, settings_line
 from widtune.search.journal import Journal, TrialRecord
 
 ROWS = 16
+SILENCE_SECONDS = 25
+"""The longest that a log goes without a line."""
 PRUNED_SHARE = 0.45
 """About what a trial costs on average under ASHA, as a share of a whole one."""
 
@@ -25,8 +28,10 @@ class Progress:
         self.console = Console(stderr=True, quiet=quiet, highlight=False, markup=False)
         self.at_once = 1
         self._heard: dict[int, float] = {}
+        self._said = self._began = time.monotonic()
 
     def say(self, message: str) -> None:
+        self._said = time.monotonic()
         self.console.print(message, soft_wrap=True)
 
     def changed(self, trial: TrialRecord) -> None:
@@ -39,6 +44,25 @@ class Progress:
                 f"Trial {trial.number} ({settings_line(trial.values) or 'as given'}): "
                 f"{state}, top-1 {top1}, net alone {net}. {self._summary()}"
             )
+
+    @contextmanager
+    def heartbeat(self) -> Iterator[None]:
+        """In a log, a line on what is running whenever nothing else has been said for a while."""
+        stop = threading.Event()
+
+        def beat() -> None:
+            while not stop.wait(max(0, self._said + SILENCE_SECONDS - time.monotonic())):
+                if time.monotonic() - self._said >= SILENCE_SECONDS:
+                    running = [one for one in list(self.journal.trials) if one.outcome == "running"]
+                    states = "".join(f"trial {trial.number} at {trial.progress:.0%}, " for trial in running)
+                    self.say(f"Running for {time.monotonic() - self._began:.0f} s: {states}{self._summary()}")
+
+        if not self.console.is_terminal:
+            threading.Thread(target=beat, daemon=True).start()
+        try:
+            yield
+        finally:
+            stop.set()
 
     @contextmanager
     def live(self) -> Iterator[None]:
@@ -77,9 +101,10 @@ class Progress:
         return ", ".join(parts)
 
     def _cells(self, trial: TrialRecord) -> tuple[str, str, str, str]:
-        progress = trial.reports[-1]["progress"] if trial.reports else 0
-        state = trial.outcome if trial.outcome == "finished" else f"{trial.outcome} at {progress:.0%}"
-        return (state, percent(trial.kept.get("top1")), percent(trial.kept.get("net_top1")), duration(trial.seconds))
+        state = trial.outcome if trial.outcome == "finished" else f"{trial.outcome} at {trial.progress:.0%}"
+        since = time.time() - self._heard.get(trial.number, time.time()) if trial.outcome == "running" else 0
+        minutes, seconds = divmod(round(trial.seconds + since), 60)
+        return state, percent(trial.kept.get("top1")), percent(trial.kept.get("net_top1")), f"{minutes}:{seconds:02}"
 
     def _table(self) -> Table:
         table = Table(

@@ -31,7 +31,7 @@ def planned(journal: Journal) -> list[Config]:
     return list(dict.fromkeys(configs))
 
 
-class Proposer:
+class ConfigProposer:
     def __init__(self, journal: Journal, limit: int | None) -> None:
         """`limit` counts configs, however many seeds each has."""
         optuna.logging.set_verbosity(optuna.logging.WARNING)

@@ -15,7 +15,7 @@ from ray.tune.search import Searcher
 from widtune.search.cluster import Resources
 from widtune.search.job import Job
 from widtune.search.journal import Journal, Outcome, TrialRecord
-from widtune.search.proposer import Proposer
+from widtune.search.proposer import ConfigProposer
 from widtune.search.worker import STAGES, asha_metrics, explain_crash, run_trial
 from widtune.training.rungs import REDUCTION
 
@@ -25,10 +25,10 @@ LATE_TRIES = 8
 """When time is up and every trial has failed, a search still tries so many for one that works."""
 
 
-class Conductor:
+class TrialRunner:
     def __init__(self, journal: Journal, job: Job, limit: int | None, changed: Callable[[TrialRecord], None]) -> None:
         self.journal, self.job, self.changed = journal, job, changed
-        self._proposer = Proposer(journal, limit)
+        self._proposer = ConfigProposer(journal, limit)
         self._interrupted = [trial for trial in journal.trials if not trial.ended]
         self._cleaned: set[int] = set()
         self.fault: OSError | None = None
@@ -40,7 +40,7 @@ class Conductor:
             tune.Tuner(
                 tune.with_resources(trainable, {"cpu": resources.cpus, "gpu": resources.gpus}),
                 tune_config=tune.TuneConfig(
-                    search_alg=_Searcher(self),
+                    search_alg=_JournalSearcher(self),
                     scheduler=self._scheduler(),
                     num_samples=-1,
                     max_concurrent_trials=resources.at_once,
@@ -51,8 +51,8 @@ class Conductor:
                     name="trials",
                     storage_path=scratch,
                     verbose=0,
-                    callbacks=[_Listener(self)],
-                    stop=_Stopper(self),
+                    callbacks=[_TrialCallback(self)],
+                    stop=_FaultStopper(self),
                     failure_config=tune.FailureConfig(max_failures=RESTARTS),
                 ),
             ).fit()
@@ -72,15 +72,18 @@ class Conductor:
         self._record(trial)
         return trial
 
-    def hear(self, trial: TrialRecord, message: dict[str, Any]) -> None:
+    def on_message(self, trial: TrialRecord, message: dict[str, Any]) -> None:
         if "fault" in message:
             self.fault = OSError(message["fault"])
+        elif "progress" in message:
+            trial.progress = message["progress"]
         elif "failure" in message:
             self.end(trial, "failed", message["failure"])
         else:
             # A trial that goes on from a checkpoint first repeats its earlier reports.
             report = message["report"]
             trial.reports += [report] if report["round"] == len(trial.reports) else []
+            trial.progress = trial.reports[-1]["progress"]
             if report["last"]:
                 trial.rows = message.get("rows", [])
                 self.end(trial, "finished" if report["complete"] else "out of time")
@@ -112,7 +115,7 @@ class Conductor:
         scheduler = _Asha(spared=0 if self.journal.space.cells else None)
         for trial in self.journal.trials:
             if trial.ended:
-                past: Any = _Past(f"past-{trial.number}", {"number": trial.number})
+                past: Any = _EndedTrial(f"past-{trial.number}", {"number": trial.number})
                 scheduler.on_trial_add(past, past)
                 for report in trial.reports:
                     scheduler.on_trial_result(past, past, asha_metrics(report))
@@ -132,59 +135,59 @@ class _Asha(ASHAScheduler):
 
 
 @dataclass(frozen=True)
-class _Past:
+class _EndedTrial:
     trial_id: str
     config: dict[str, Any]
 
 
-class _Live:
+class _Unpickled:
     """Tune pickles its plug-ins for a restore of its own. The journal takes that place, so they save nothing."""
 
-    def __init__(self, conductor: Conductor) -> None:
+    def __init__(self, runner: TrialRunner) -> None:
         super().__init__()
-        self.conductor = conductor
+        self.runner = runner
 
     def __getstate__(self) -> dict[str, Any]:
         return {}
 
-    def __deepcopy__(self, _: Any) -> _Live:
+    def __deepcopy__(self, _: Any) -> _Unpickled:
         return self
 
 
-class _Searcher(_Live, Searcher):
+class _JournalSearcher(_Unpickled, Searcher):
     def suggest(self, trial_id: str) -> Any:
-        trial = self.conductor.next_trial()
+        trial = self.runner.next_trial()
         return {"number": trial.number, "config": trial.config.model_dump_json()} if trial else Searcher.FINISHED
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        """`_Listener` hears of it."""
+        """`_TrialCallback` hears of it."""
 
     def get_state(self) -> dict[str, Any]:
         return {}
 
     def save(self, checkpoint_path: str) -> None:
-        """See `_Live`."""
+        """See `_Unpickled`."""
 
 
-class _Stopper(_Live, tune.Stopper):
+class _FaultStopper(_Unpickled, tune.Stopper):
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
         return False
 
     def stop_all(self) -> bool:
-        return self.conductor.fault is not None
+        return self.runner.fault is not None
 
 
-class _Listener(_Live, tune.Callback):
+class _TrialCallback(_Unpickled, tune.Callback):
     def _record(self, trial: Any) -> TrialRecord:
-        return self.conductor.journal.trials[trial.config["number"]]
+        return self.runner.journal.trials[trial.config["number"]]
 
     def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **_: Any) -> None:
-        self.conductor.hear(self._record(trial), json.loads(result["message"]))
+        self.runner.on_message(self._record(trial), json.loads(result["message"]))
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
         """One that has neither finished nor failed by now was stopped by ASHA."""
-        self.conductor.end(self._record(trial), "pruned")
+        self.runner.end(self._record(trial), "pruned")
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
         reason = explain_crash(trial.get_pickled_error() or RuntimeError("its process was killed"))
-        self.conductor.end(self._record(trial), "failed", reason)
+        self.runner.end(self._record(trial), "failed", reason)

@@ -65,7 +65,11 @@ def run_trial(choice: dict[str, Any], job: Job, threads: float) -> None:
         from widtune.training.finishing import ModelBuilder
 
         trial = _open_trial(job, corpus, config, number)
-        for report in trial.run(partial(job.storage.write, job.checkpoint(number)), job.deadline):
+
+        def tell(progress: float) -> None:
+            tune.report({"message": json.dumps({"progress": progress})})
+
+        for report in trial.run(partial(job.storage.write, job.checkpoint(number)), job.deadline, tell):
             message: dict[str, Any] = {"report": report}
             if report["last"] and job.space.grid:
                 builder = ModelBuilder.of(trial, corpus)

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 import widtune
 import widtune.data_prep
 from widtune.pretrained import BASE
-from widtune.tracking.registry import Registry, Version
+from widtune.tracking.registry import Registry, Version, description
+from widtune.tracking.runs import DESCRIPTION
 
 if TYPE_CHECKING:
     from widtune.recognition.identifier import Identifier
@@ -52,7 +53,11 @@ def register_change(registry: Registry, name: str, write: Callable[[Path], None]
     client, tags = registry.client, {**tags, FORMAT_TAG: str(FORMAT_VERSION)}
     with registry.tracker.workspace.scratch() as scratch:
         write(scratch / MODEL)
-        run = client.create_run(registry.tracker.experiment, tags=dict(tags), run_name=f"{name} {tags['origin']}")
+        run = client.create_run(
+            registry.tracker.experiment,
+            tags={**tags, DESCRIPTION: description(tags)},
+            run_name=f"{name} {tags['origin']}",
+        )
         client.set_terminated(run.info.run_id, "FAILED")
         version = register(registry, name, scratch / MODEL, run.info.run_id, tags)
     client.set_terminated(run.info.run_id, "FINISHED")

@@ -16,6 +16,7 @@ from mlflow.exceptions import MlflowException
 
 from widtune.config import suggestion
 from widtune.data_prep.errors import WidtuneError
+from widtune.reports.text import as_markdown, with_interval
 from widtune.tracking.tracker import Tracker, missing
 
 PRODUCTION = "production"
@@ -36,6 +37,35 @@ class Version:
     @classmethod
     def of(cls, version: ModelVersion) -> Version:
         return cls(version.name, int(version.version), str(version.run_id), str(version.source), version.tags)
+
+
+def score_tags(test: Mapping[str, Any]) -> dict[str, str]:
+    """A version's test score, as tags that read well in the UI."""
+    if test["top1"] is None:
+        return {}
+    figures = {
+        "top1": test["top1"],
+        "low": test["interval"][0],
+        "high": test["interval"][1],
+        "queries": test["queries"],
+    }
+    return {f"test_{name}": f"{value:g}" for name, value in figures.items()}
+
+
+def score_of(tags: Mapping[str, str]) -> dict[str, Any] | None:
+    """The reverse of `score_tags`. The first release wrote one tag of JSON."""
+    if "test_top1" not in tags:
+        return json.loads(tags.get("test", "null"))
+    interval = [float(tags["test_low"]), float(tags["test_high"])]
+    return {"top1": float(tags["test_top1"]), "interval": interval, "queries": int(tags["test_queries"])}
+
+
+def description(tags: Mapping[str, str]) -> str:
+    """Of a version, from its tags."""
+    parent = f" from {tags['parent']}" if "parent" in tags else ""
+    score = f" Test top-1 when trained: {with_interval(test)}." if (test := score_of(tags)) else ""
+    data = tags.get("data", "") + " (synthetic)" * (tags.get("synthetic") == "true")
+    return as_markdown(f"Made by {tags['origin']}{parent}, and knows {tags['writers']} writers. Data: {data}.{score}")
 
 
 class Registry:
@@ -94,11 +124,15 @@ class Registry:
         """A new version from this run, or the one that an interrupted attempt has already made from it."""
         if not self.find(name):
             with suppress(MlflowException):  # Another process may have been first.
-                self.client.create_registered_model(name, {"widtune": "true"})
+                self.client.create_registered_model(
+                    name, {"widtune": "true"}, "Names the writer of a page of handwriting."
+                )
             if not self.find(name):
                 raise WidtuneError(f"The model {name!r} is another user's, or cannot be made. Choose another name.")
         made = next((version for version in self.versions(name) if version.run_id == run_id), None)
-        return made or Version.of(self.client.create_model_version(name, source, run_id, dict(tags)))
+        return made or Version.of(
+            self.client.create_model_version(name, source, run_id, dict(tags), description=description(tags))
+        )
 
     def move_production(self, version: Version, action: str, why: str) -> None:
         previous = self.production(version.name)

@@ -20,6 +20,8 @@ STATUS = {
 }
 """MLflow has too few statuses to tell these apart, so the `outcome` tag and the run's name carry them too."""
 
+DESCRIPTION = "mlflow.note.content"
+
 Point = tuple[str, int, float]
 """A metric's name, step and value."""
 
@@ -117,27 +119,46 @@ def trial_runs(tracker: Tracker, model: str | None) -> list[dict[str, Any]]:
         if model in (None, name)
         for row in sorted(
             _trial_rows(tracker, search),
-            key=lambda row: (not row["winner"], row["outcome"] != "finished", -(row["top1"] or 0), row["trial"]),
+            key=lambda row: (
+                not row["winner"],
+                row["outcome"] != "finished",
+                row["rank"] or 0,
+                -(row["top1"] or 0),
+                row["trial"],
+            ),
         )
     ]
 
 
 def _trial_rows(tracker: Tracker, search: Run) -> list[dict[str, Any]]:
+    tags = search.data.tags
+    effects = {tag.removeprefix("effect."): json.loads(tags[tag]) for tag in sorted(tags) if tag.startswith("effect.")}
     return [
         {
             "model": run.data.tags["widtune.model"],
             "trial": int(run.data.tags["widtune.run"]),
             "outcome": run.data.tags.get("outcome"),
             "winner": run.data.tags.get("winner") == "true",
-            "top1": run.data.metrics.get("kept_top1"),
-            "interval": [run.data.metrics.get("kept_low"), run.data.metrics.get("kept_high")],
-            "queries": int(run.data.metrics.get("kept_queries", 0)),
-            "net_top1": run.data.metrics.get("kept_net_top1"),
+            "rank": int(run.data.metrics.get("rank", 0)) or None,
+            **_validation(run),
             "seconds": run.data.metrics.get("seconds"),
             "settings": json.loads(run.data.tags.get("searched", "{}")),
             "reason": run.data.tags.get("reason"),
             "synthetic": run.data.tags.get("synthetic") == "true",
             "run_id": run.info.run_id,
+            "effects": effects if run.data.tags.get("winner") == "true" else {},
+            "effects_measured": tags.get("effects_measured"),
         }
         for run in tracker.find_runs(f"tags.`mlflow.parentRunId` = '{search.info.run_id}'")
     ]
+
+
+def _validation(run: Run) -> dict[str, Any]:
+    """Runs in workspaces of the first release hold all of these as metrics that begin with `kept_`."""
+    metrics = run.data.metrics
+    released = {
+        "interval": [metrics.get("kept_low"), metrics.get("kept_high")],
+        "queries": int(metrics.get("kept_queries", 0)),
+    }
+    scores = {name: metrics.get(f"kept_{name}", metrics.get(name)) for name in ("top1", "net_top1")}
+    return scores | released | json.loads(run.data.tags.get("validation", "{}"))

@@ -123,7 +123,10 @@ class Tracker:
         return self.workspace.is_locked(f"search-{tags['widtune.model']}")
 
     def _open_database(self) -> None:
-        """Create it whole or not at all, and point it at this folder's files if it was moved or copied."""
+        """Create it whole or not at all, and point it at this folder's files if it was moved or copied.
+
+        MLflow stores absolute paths, and has no call that changes them: hence the SQL.
+        """
         database, here = self.workspace.database, self.workspace.artifacts.as_uri()
         with self.workspace.lock("database"):
             if not database.exists():
@@ -169,6 +172,7 @@ def _sqlite_uri(path: Path) -> str:
 
 
 def _create_database(uri: str, artifacts: str) -> None:
+    """The client would put the default experiment's files under the current folder, and keep the file open."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     SqlAlchemyStore(uri, artifacts).engine.dispose()

@@ -18,7 +18,7 @@ HOST = "127.0.0.1"
 """MLflow's server has no login here, so it is never bound to anything else."""
 START_SECONDS = 120
 COLUMNS = {
-    "metrics": ("top1", "net_top1", "test_top1"),
+    "metrics": ("rank", "top1", "net_top1", "megapixels_seen"),
     "params": ("aggregator", "k", "patch_count", "patch_size", "tuple_size"),
 }
 
@@ -60,8 +60,8 @@ def _view(tracker: Tracker) -> str:
     view = {
         "selectedColumns": [f"{kind}.`{name}`" for kind, names in COLUMNS.items() for name in names],
         "searchFilter": f"tags.`widtune.search` = '{searches[0].data.tags['widtune.search']}'" if searches else "",
-        "orderByKey": "metrics.`top1`",
-        "orderByAsc": False,
+        "orderByKey": "metrics.`rank`",
+        "orderByAsc": True,
     }
     try:
         tracker.client.set_experiment_tag(tracker.experiment, "mlflow.sharedViewState.widtune", json.dumps(view))

@@ -20,6 +20,7 @@ from widtune.training.validation import validate
 
 CURVE_POINTS = 10
 SAVE_SECONDS = 120
+TELL_SECONDS = 2
 
 Report = dict[str, Any]
 
@@ -40,18 +41,29 @@ class Trial:
         shares = [epoch / epochs for epoch in range(1, epochs + 1)] if epochs else RUNGS
         return sorted({math.ceil(round(share * self.trainer.steps, 6)) for share in shares})
 
-    def run(self, save: Callable[[bytes], object] = lambda _: None, deadline: float = math.inf) -> Iterator[Report]:
-        """A report for each round, those of a restored checkpoint first. Past `deadline`, the round is the last."""
+    def run(
+        self,
+        save: Callable[[bytes], object] = lambda _: None,
+        deadline: float = math.inf,
+        tell: Callable[[float], object] = lambda _: None,
+    ) -> Iterator[Report]:
+        """A report for each round, those of a restored checkpoint first. Past `deadline`, the round is the last.
+
+        In between, `tell` is given the share of the budget that has been trained on.
+        """
         yield from list(self.reports)
         for stop in self.stops[len(self.reports) :]:
             if self.reports and self.reports[-1]["last"]:
                 return
             first, losses = self.trainer.step, []
-            mark = time.monotonic()
+            mark = told = time.monotonic()
             for loss in self.trainer.train(stop):
                 losses.append(loss)
                 if time.time() > deadline:
                     break
+                if time.monotonic() - told > TELL_SECONDS:
+                    tell(self.trainer.step / self.trainer.steps)
+                    told = time.monotonic()
                 if time.monotonic() - mark > SAVE_SECONDS:
                     self._seconds, mark = self._seconds + time.monotonic() - mark, time.monotonic()
                     save(self.checkpoint())

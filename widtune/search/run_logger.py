@@ -7,17 +7,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
+from urllib.parse import quote
 
 import widtune
+from widtune.reports.text import as_markdown, settings_line, with_interval
 from widtune.search.journal import Journal, TrialRecord
-from widtune.tracking.runs import Point, SearchLog, flat_metrics
+from widtune.tracking.runs import DESCRIPTION, Point, SearchLog, flat_metrics
 from widtune.tracking.tracker import Tracker
 
 HEARTBEAT_SECONDS = 60
 RETRY_SECONDS = 5
 
 
-class Mirror:
+class RunLogger:
     def __init__(self, tracker: Tracker, journal: Journal, synthetic: bool) -> None:
         self.journal, self.synthetic = journal, synthetic
         tags = {
@@ -43,12 +45,22 @@ class Mirror:
         tags = {"reason": reason} if reason else {}
         if journal.winner is not None:
             tags["best_config"] = json.dumps(journal.trials[journal.winner].values)
+            tags[DESCRIPTION] = self._description()
+            tags |= {f"effect.{name}": json.dumps(effect) for name, effect in journal.effects().items()}
+            tags["effects_measured"] = journal.budget_compared()
         name = f"{journal.model} search" + " (synthetic)" * self.synthetic
-        self.log.write("search", name, "running", params=params, points=points, tags=tags)
+        search = self.log.write("search", name, "running", params=params, points=points, tags=tags)
+        # Places are final only once there is a winner, and a metric is written once.
+        places = {} if journal.winner is None else {one.number: at for at, one in enumerate(journal.ranking(), 1)}
         for trial in list(journal.trials):
-            state = (trial.outcome, len(trial.reports), trial.number == journal.winner)
+            state = (
+                trial.outcome,
+                len(trial.reports),
+                journal.winner,
+                trial.number == journal.winner and journal.version,
+            )
             if self._shown.get(trial.number) != state:
-                self._write_trial(trial)
+                self._write_trial(trial, places.get(trial.number), search)
                 self._shown[trial.number] = state
         return self.log.write("search", name, outcome)
 
@@ -76,19 +88,48 @@ class Mirror:
             self.poke()
             thread.join()
 
-    def _write_trial(self, trial: TrialRecord) -> None:
+    def _description(self) -> str:
+        journal = self.journal
+        assert journal.winner is not None and journal.scores
+        winner = journal.trials[journal.winner]
+        settings = as_markdown(settings_line(winner.values) or "as given")
+        lines = [
+            f"Trial {winner.number} won, of {len(journal.trials)}: {settings}.",
+            f"Test top-1 {with_interval(journal.scores['test'])}. {self._model_link()}",
+        ]
+        if effects := [f"- {as_markdown(effect['sentence'])}" for effect in journal.effects().values()]:
+            lines += [f"What mattered to validation top-1, {journal.budget_compared()}:", "\n".join(effects)]
+        return "\n\n".join(lines)
+
+    def _model_link(self) -> str:
+        model, version = self.journal.model, self.journal.version
+        return (
+            f"Its model is [{as_markdown(model)}/{version}](#/models/{quote(model)}/versions/{version})."
+            if version
+            else ""
+        )
+
+    def _write_trial(self, trial: TrialRecord, place: int | None, search: str) -> None:
         outcome, reports, won = trial.outcome, list(trial.reports), trial.number == self.journal.winner
-        points: list[Point] = []
+        points: list[Point] = [("rank", 0, place)] if place else []
         for report in reports:
             points += [("loss", step, loss) for step, loss in report["losses"]]
-            figures = {name: report[name] for name in ("top1", "net_top1", "smooth", "megapixels", "seconds")}
-            metrics = flat_metrics({**figures, "kept": report["kept"]})
-            points += [(name, report["step"], value) for name, value in metrics.items()]
+            figures = {name: report["kept"][name] for name in ("top1", "net_top1", "smooth")}
+            figures |= {"megapixels_seen": report["megapixels"], "seconds": report["seconds"]}
+            points += [(name, report["step"], value) for name, value in flat_metrics(figures).items()]
         for row in trial.rows:
             points += [(name, row.get("query_patches", 0), value) for name, value in flat_metrics(row, "test_").items()]
         params = trial.config.model_dump(mode="json", exclude=set() if trial.config.aggregator == "akma" else {"k"})
         tags = {"searched": json.dumps(trial.values), "winner": json.dumps(won)}
         tags |= {"reason": trial.reason} if trial.reason else {}
+        about = [f"{as_markdown(settings_line(trial.values) or 'As given')}."]
+        if reports:
+            kept = reports[-1]["kept"]
+            tags["validation"] = json.dumps({name: kept[name] for name in ("interval", "queries")})
+            about += [f"Validation top-1 {with_interval(kept)}, after {reports[-1]['progress']:.0%} of its budget."]
+        link = f"[its search](#/experiments/{self.log.tracker.experiment}/runs/{search})"
+        about += [f"It won {link}. {self._model_link()}" if won else f"See {link} for what mattered."]
+        tags[DESCRIPTION] = " ".join(about)
         name = f"trial {trial.number}" + " (winner)" * won
         self.log.write(str(trial.number), name, outcome, params=params, points=points, tags=tags)
 

@@ -11,12 +11,12 @@ from widtune.search.worker import explain_crash
 RESTARTS = 3
 
 
-class _Process:
+class _Actor:
     def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return function(*arguments)
 
 
-class Helper:
+class RemoteProcess:
     """The process starts, and takes its resources, with its first work."""
 
     def __init__(self, cpus: float, gpus: float) -> None:
@@ -30,7 +30,7 @@ class Helper:
     def begin(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Without waiting. Work is done in the order that it was given."""
         if not self.started:
-            self._process = self._remote(_Process).remote()
+            self._process = self._remote(_Actor).remote()
         return self._process.run.remote(function, *arguments)
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
