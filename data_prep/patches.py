@@ -36,8 +36,10 @@ def cut(page: np.ndarray, top: int, left: int, out: np.ndarray, *, wrap: bool = 
     if top >= 0 and left >= 0 and bottom <= page.shape[0] and right <= page.shape[1]:
         out[:] = page[top:bottom, left:right]
     elif wrap:
-        rows = page.take(range(top, bottom), axis=0, mode="wrap")
-        out[:] = rows.take(range(left, right), axis=1, mode="wrap")
+        for row in range(-(top % page.shape[0]), out.shape[0], page.shape[0]):
+            for column in range(-(left % page.shape[1]), out.shape[1], page.shape[1]):
+                tile, part = page[max(-row, 0) :, max(-column, 0) :], out[max(row, 0) :, max(column, 0) :]
+                part[: tile.shape[0], : tile.shape[1]] = tile[: part.shape[0], : part.shape[1]]
     else:
         inside = page[max(top, 0) : max(bottom, 0), max(left, 0) : max(right, 0)]
         out[:] = 0

@@ -6,7 +6,7 @@ data: [copiste, csafe, dhsd, wills]
 trials: 1
 
 fixed:
-  writing_size: 20
+  weights: null
   tuple_size: 2
   patch_size: 48
   patch_count: 4000

@@ -7,5 +7,5 @@ data: demo
 trials: 4
 
 fixed:
-  megapixels: 20
+  megapixels: 10
   batch_size: 32

@@ -86,7 +86,10 @@ class Settings(BaseModel):
 class Block(Settings):
     """One part of a page's embedding."""
 
-    branch: Literal["net", "gradients"] = "net"
+    branch: Literal["net", "gradients", "base"] = "net"
+    """The trial's own net, fixed filters, or the net of `base` as it was shipped."""
+    refit: bool = True
+    """False for the `base` branch with base's own codebook and metric."""
     layer: str | None = None
     """The layer of the net that gives the local features. By default, its output."""
     scale: PositiveFloat = 1.0
@@ -96,8 +99,21 @@ class Block(Settings):
     """Of VLAD: each local feature is reduced to these, and pooled about that many centres."""
     weight: PositiveFloat = 1.0
 
+    @model_validator(mode="after")
+    def _has_encoder(self) -> Self:
+        if not self.refit and self.branch != "base":
+            raise ValueError(f"only the base branch comes with a codebook and a metric; got {self.branch!r}.")
+        return self
+
 
 GRADIENT_BLOCKS = (Block(branch="gradients", scale=1.25), Block(branch="gradients", scale=0.65))
+BASE_BLOCK = Block(branch="base", refit=False, layer="deep", centres=96, dimensions=64)
+TRAINING_SETTINGS = {
+    *("patch_count", "tuple_size", "sampling", "ink_window", "augment", "aggregator", "k", "head_norm", "megapixels"),
+    *("batch_size", "accumulate", "optimizer", "learning_rate", "schedule", "weight_decay", "label_smoothing"),
+}
+"""Those that change nothing where no net is trained."""
+ADAPTING_SETTINGS = {"refit", "refit_scale", "second_scale", "base_weight", "gradients_weight"}
 
 
 class Config(Settings):
@@ -110,7 +126,7 @@ class Config(Settings):
 
     # Pages
     binarize: Literal["clean", "otsu", "none"] = "clean"
-    writing_size: PositiveFloat | None = 16.0
+    writing_size: PositiveFloat | None = 20.0
     scale: PositiveFloat = 1.0
     normalize: bool = False
     text_padding: bool = False
@@ -126,10 +142,17 @@ class Config(Settings):
 
     # Network
     extractor: str = "compact"
-    weights: str | None = None
+    weights: str | None = "base"
     aggregator: Literal["average", "max", "akma"] = "average"
     k: PositiveInt = 20  # K
     head_norm: bool = True
+
+    # Adapting base
+    refit: Literal["none", "codebook", "net"] = "net"
+    refit_scale: PositiveFloat = 1.0
+    second_scale: PositiveFloat | None = None
+    base_weight: NonNegativeFloat = 1.0
+    gradients_weight: NonNegativeFloat = 0.0
 
     # Training
     megapixels: NonNegativeFloat = 450.0
@@ -154,6 +177,13 @@ class Config(Settings):
     strangers: Annotated[float, Field(ge=0, le=0.5)] = 0.15
     stranger_rate: Annotated[float, Field(gt=0, le=1)] = 0.05
     calibration: Literal["adapted", "anew"] = "adapted"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _own_start(cls, values: Any) -> Any:
+        """Only `compact` can start from base."""
+        other = isinstance(values, Mapping) and values.get("extractor", "compact") != "compact"
+        return {"weights": None, **values} if other else values
 
     @field_validator("extractor")
     @classmethod
@@ -180,20 +210,51 @@ class Config(Settings):
         return self
 
     @property
+    def adapts_base(self) -> bool:
+        return self.weights == "base" and self.decision == "gallery" and not self.descriptor
+
+    @property
+    def trains(self) -> bool:
+        return self.decision != "gallery" or any(block.branch == "net" for block in self.blocks)
+
+    @property
     def blocks(self) -> tuple[Block, ...]:
-        own = Block(layer="deep" if self.extractor == "compact" else None, weight=1.5)
-        return self.descriptor or (*GRADIENT_BLOCKS, own)
+        if not self.adapts_base:
+            own = Block(layer="deep" if self.extractor == "compact" else None, weight=1.5)
+            return self.descriptor or (*GRADIENT_BLOCKS, own)
+        kept = self.base_weight if self.refit != "none" else 1.0
+        refitted = {"branch": "net" if self.refit == "net" else "base", "refit": True, "scale": self.refit_scale}
+        blocks = [
+            BASE_BLOCK.model_copy(update={"weight": kept}),
+            BASE_BLOCK.model_copy(update={"weight": (kept or 1) * bool(self.second_scale), "scale": self.second_scale}),
+            BASE_BLOCK.model_copy(update={"weight": float(self.refit != "none"), **refitted}),
+            Block(branch="gradients").model_copy(update={"weight": self.gradients_weight}),
+        ]
+        return tuple(block for block in blocks if block.weight)
 
     @property
     def own_module(self) -> str | None:
         """The module of a user's own extractor."""
         return None if self.extractor in STRIDES else self.extractor.partition(":")[0]
 
+    @property
+    def unused(self) -> set[str]:
+        """The settings that change nothing, given the others."""
+        unused = set() if self.aggregator == "akma" else {"k"}
+        if not self.adapts_base:
+            unused |= ADAPTING_SETTINGS
+        elif self.refit == "none":
+            unused |= {"refit_scale", "base_weight"}
+        return unused if self.trains else unused | TRAINING_SETTINGS
+
     def changed(self, **changes: Any) -> Config:
         return Config.parse({**self.model_dump(), **changes})
 
     def canonical(self) -> Config:
         """The simplest config that trains the same model, so that a search can skip duplicates."""
+        return Config.parse(self.model_dump(exclude=self.unused))._simplest_aggregator()
+
+    def _simplest_aggregator(self) -> Config:
         aggregator = self.aggregator
         if self.extractor in STRIDES and not self.whole_page:
             side = 1 if self.extractor == "character" else -(-self.patch_size // STRIDES[self.extractor])

@@ -21,8 +21,9 @@ PRIVATE = {
 }
 
 DEFAULTS = {
-    # A fraction of a GPU is only bookkeeping to Ray. Without this, the first trial takes all its memory.
+    # A fraction of a GPU is only bookkeeping to Ray. Without these, the first trial takes all its memory.
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     "MLFLOW_LOGGING_LEVEL": "ERROR",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",

@@ -168,11 +168,7 @@ def _inheritance(session: Session, folder: Path) -> tuple[Config, list[tuple[Ent
 
 def _starting_from(space: Space, config: Config, settings: Mapping[str, Any]) -> Space:
     """The first trial is that config, and the others differ from it only in what is searched."""
-    values = config.model_dump(mode="json", exclude={"seed", "subset", "writers", *settings})
+    values = config.model_dump(mode="json", exclude={"seed", "subset", "writers", *settings, *config.unused})
     fixed = space.fixed | {name: value for name, value in values.items() if name not in space.search}
-    first = {
-        name: value
-        for name, value in values.items()
-        if name in space.search and (name != "k" or config.aggregator == "akma")
-    }
+    first = {name: value for name, value in values.items() if name in space.search}
     return Space.parse(space.model_dump() | {"fixed": fixed, "cells": [first, *space.cells]})

@@ -75,7 +75,7 @@ def search(
     ] = None,
     cpus: Annotated[float | None, Option(help="CPUs a trial. Default: worked out from the machines.")] = None,
     gpus: Annotated[
-        float | None, Option(help="GPUs a trial, or a fraction of one. Default: 1 if there are any.")
+        float | None, Option(help="GPUs a trial, or a fraction of one. Default: what a trial is measured to need.")
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the unfinished search.")] = False,
     restart: Annotated[bool, Option("--restart", help="Discard the unfinished search.")] = False,
@@ -100,7 +100,10 @@ def search(
             f"Registered {model}/{result['version']}, "
             f"the best of {result['trials']} trials in {duration(result['seconds'])}."
         )
-        print(f"Best config:     {settings_line(result['searched']) or 'as given'}")
+        if (base := result["base"]) and base["won"]:
+            print("No trial beat base beyond noise, so this is base with your collection enrolled.")
+        else:
+            print(f"Best config:     {settings_line(result['searched']) or 'as given'}")
         sheet = (
             ""
             if not validation["same_sheet"]["queries"]
@@ -109,10 +112,12 @@ def search(
             else ", same-sheet"
         )
         print(f"Validation:      {with_interval(validation)}{sheet}")
+        untrained = result["validation_untrained_top1"]
         print(
-            f"  net alone:     {percent(validation['net_top1'])}; "
-            f"untrained {percent(result['validation_untrained_top1'])}"
+            f"  net alone:     {percent(validation['net_top1'])}"
+            + f"; untrained {percent(untrained)}" * (untrained is not None)
         )
+        print(f"  base:          {with_interval(base)}")
         print_accuracy(result)
         _print_effects(result)
         if result["caveat"]:
@@ -146,6 +151,8 @@ def search(
 
 def _print_effects(search: dict[str, Any]) -> None:
     if search["effects"]:
+        if search.get("base_top1") is not None:
+            print(f"\nOn the same queries, base scores {percent(search['base_top1'])}.")
         print(f"\nWhat mattered to {search['model']}'s validation top-1, {search['effects_measured']}:")
     for effect in search["effects"].values():
         print(f"  {printable(effect['sentence'])}")
@@ -178,11 +185,11 @@ def runs(
             print("No searches yet. Try: widtune search demo")
             return
         print_table(
-            ("Model", "Trial", "Outcome", "Validation top-1", "Net alone", "Time", "Settings"),
+            ("Model", "Trial", "Outcome", "Validation top-1", "Net alone", "CPU a page", "Time", "Settings"),
             (
                 (
                     row["model"],
-                    row["trial"],
+                    row["trial"] if row["trial"] >= 0 else "base",
                     "winner" if row["winner"] else row["outcome"],
                     row["reason"]
                     or (
@@ -191,6 +198,7 @@ def runs(
                         else None
                     ),
                     percent(row["net_top1"]),
+                    row["cpu_a_page"] and f"{1000 * row['cpu_a_page']:.0f} ms",
                     duration(row["seconds"] or 0),
                     settings_line(row["settings"]),
                 )

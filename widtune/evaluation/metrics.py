@@ -57,13 +57,13 @@ def accuracy(places: np.ndarray, writers: Sequence[str], same_sheet: Sequence[bo
     return figures
 
 
-def smooth_score(scores: np.ndarray, truth: np.ndarray) -> float:
+def smooth_scores(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """From 0 to 1: how far the true writer stands above the best other one. It breaks ties in top-1."""
     rows = np.arange(len(truth))
     others = scores.copy()
     others[rows, truth] = -np.inf
     margins = (scores[rows, truth] - others.max(axis=1)) / (scores.std(axis=1) + 1e-9)
-    return float(np.mean(0.5 + 0.5 * np.tanh(margins / 2)))
+    return 0.5 + 0.5 * np.tanh(margins / 2)
 
 
 def mean_average_precision(similarity: np.ndarray, writers: np.ndarray, usable: np.ndarray) -> dict[str, Any]:

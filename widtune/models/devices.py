@@ -78,3 +78,28 @@ class KerasNet:
             with self._lock:
                 outputs = self._model.predict_on_batch(batch)
         return [np.asarray(output) for output in keras.tree.flatten(outputs)]
+
+
+def compiles_each_shape() -> bool:
+    """cuDNN tunes its kernels, and JAX compiles, for every new shape. Either takes as long as hundreds of pages."""
+    return has_gpu() or keras.backend.backend() == "jax"
+
+
+class FewShapes(KerasNet):
+    """For pages: each side is padded with paper to a power of two, and the grids are cut back."""
+
+    LEAST_SIDE = 256
+
+    def __init__(self, model: keras.Model) -> None:
+        super().__init__(model)
+        self._grids = cache(lambda shape: keras.tree.lists_to_tuples(model.compute_output_shape(shape)))
+
+    def __call__(self, batch: np.ndarray) -> list[np.ndarray]:
+        sides = [max(self.LEAST_SIDE, 1 << (side - 1).bit_length()) for side in batch.shape[1:3]]
+        padded = np.zeros((len(batch), *sides, 1), batch.dtype)
+        padded[:, : batch.shape[1], : batch.shape[2]] = batch
+        shapes = np.reshape(self._grids(batch.shape), (-1, 4))
+        return [
+            grid[:, :rows, :columns]
+            for grid, (_, rows, columns, _) in zip(super().__call__(padded), shapes, strict=True)
+        ]

@@ -1,11 +1,11 @@
 """The model that widtune ships, `base`. README.md beside it is its card."""
 
-import zipfile
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from widtune.recognition.calibrator import Calibrator
+    from widtune.recognition.identifier import Identifier
 
 BASE = "base"
 BASE_FILE = Path(__file__).with_name("base.widtune")
@@ -13,11 +13,8 @@ BASE_NET = BASE_FILE.with_suffix(".keras")
 """Its extractor before it was quantised, for trials to start from."""
 
 
-def base_calibrator() -> Calibrator:
-    """What the calibrator of a collection starts from."""
-    from widtune.recognition.metadata import read_metadata
+@cache
+def base_model() -> Identifier:
+    from widtune.recognition.storage import load_file
 
-    with zipfile.ZipFile(BASE_FILE) as archive:
-        calibrator = read_metadata(zipfile.Path(archive)).calibrator
-    assert calibrator
-    return calibrator
+    return load_file(BASE_FILE)

@@ -32,7 +32,7 @@ def layers_of(blocks: Sequence[Block]) -> list[str | None]:
 
 
 class FeatureReader:
-    """Reads the local features of several blocks. Blocks of the net at one scale share a forward pass."""
+    """Reads the local features of several blocks. Blocks of a net at one scale share a forward pass."""
 
     def __init__(self, blocks: Sequence[Block], nets: Nets, config: Config) -> None:
         self.blocks, self._nets, self._layers, self._least = blocks, nets, layers_of(blocks), config.patch_size
@@ -50,12 +50,10 @@ class FeatureReader:
             blocks = [(block, found) for block, found in zip(self.blocks, parts, strict=True) if block.scale == scale]
             for top, slab in slabs.items():
                 image, most = slab[None, :, :, None], MOST_PLACES // len(slabs)
-                grids = self._nets["net"](image) if any(block.branch == "net" for block, _ in blocks) else []
+                grids = {role: self._nets[role](image) for role in {block.branch for block, _ in blocks}}
                 for block, found in blocks:
-                    if block.branch == "net":
-                        values, places = _cells(grids[self._layers.index(block.layer)][0], inks[top], most)
-                    else:
-                        values, places = _histograms(self._nets["gradients"](image)[0][0], inks[top], most)
+                    grid = grids[block.branch][self._layers.index(block.layer) if block.branch == "net" else 0][0]
+                    values, places = (_histograms if block.branch == "gradients" else _cells)(grid, inks[top], most)
                     down, across = (places + (top - MARGIN, -MARGIN)).astype(int).T
                     places = np.stack([rows.take(down, mode="clip"), columns.take(across, mode="clip")], axis=1)
                     found.append(Features(values, places / scale))

@@ -10,7 +10,7 @@ from widtune.environment import configure
 
 type Forward = Callable[[np.ndarray], list[np.ndarray]]
 """A batch of uint8 images, to float32 outputs. Safe to call from threads."""
-type Role = Literal["net", "gradients", "classifier"]
+type Role = Literal["net", "base", "gradients", "classifier"]
 type Nets = Mapping[Role, Forward]
 
 

@@ -13,7 +13,13 @@ from widtune.reports.templates import render
 from widtune.reports.text import settings_line, write_csv
 
 
-def plot_settings(folder: Path, title: str, effects: Mapping[str, Effect], trials: Sequence[Mapping[str, Any]]) -> None:
+def plot_settings(
+    folder: Path,
+    title: str,
+    effects: Mapping[str, Effect],
+    trials: Sequence[Mapping[str, Any]],
+    base: Mapping[str, Any] | None,
+) -> None:
     """One picture a setting, of trials at equal budget: the whole model's validation score, and its net's alone."""
     (folder / "settings").mkdir(exist_ok=True)
     for name, effect in effects.items():
@@ -24,13 +30,15 @@ def plot_settings(folder: Path, title: str, effects: Mapping[str, Effect], trial
         labels = list(dict.fromkeys(map(_label, sorted(values, key=None if numeric else str))))
         figure = Figure((9, 3.9), layout="constrained")
         for axes, score, heading in zip(
-            figure.subplots(1, 2), ("top1", "net_top1"), ("Whole model", "Trained net alone"), strict=True
+            figure.subplots(1, 2), ("top1", "net_top1"), ("Whole model", "Net alone"), strict=True
         ):
             for won, label, marker, area in ((False, "trial", "o", 40), (True, "winner", "*", 220)):
                 chosen = [trial for trial in tried if trial["winner"] == won and trial[score] is not None]
                 places = [labels.index(_label(trial["settings"][name])) for trial in chosen]
                 scores = [100 * trial[score] for trial in chosen]
                 axes.scatter(places, scores, area, marker=marker, label=label, clip_on=False, zorder=3)
+            if base:
+                axes.axhline(100 * base["top1"], color="grey", linestyle="--", label="base")
             axes.set(title=heading, xlabel=name, ylabel="Validation top-1 (%)", xlim=(-0.5, len(labels) - 0.5))
             axes.set_ylim(np.clip(axes.get_ylim(), 0, 100).tolist())
             axes.set_xticks(range(len(labels)), labels, rotation=45 * (len(labels) > 6), parse_math=False)

@@ -1,6 +1,7 @@
 """Starting or joining Ray, sharing out its resources, and checking that every node can do the work."""
 
 import logging
+import math
 import os
 import shutil
 import socket
@@ -25,6 +26,7 @@ NETWORKED = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
 
 QUIET = {
     "RAY_AIR_NEW_OUTPUT": "0",
+    "RAY_BACKEND_LOG_LEVEL": "warning",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
     # Ctrl-C is ours: Tune would return as if every trial had finished.
@@ -137,6 +139,13 @@ def share_out(nodes: list[dict[str, float]], trials: int, cpus: float | None, gp
         share = -(-trials // len(able))
         cpus = min(node["CPU"] // max(1, min(slots(node, 1), share)) for node in able)
     return Resources(cpus, gpus, max(1, min(trials, sum(slots(node, cpus) for node in able))))
+
+
+def gpu_fraction(nodes: list[dict[str, float]], share: float) -> float:
+    """For trials that each need this share of a GPU, and two cores: one to step, and one to cut batches."""
+    cores = min(node["CPU"] / node["GPU"] for node in nodes if node.get("GPU"))
+    # Ray counts in ten-thousandths, and rounding up would lose a place.
+    return math.floor(1e4 / max(1, min(int(1 / max(share, 0.01)), int(cores // 2)))) / 1e4
 
 
 def on_every_node(function: Callable[..., Any], *arguments: Any) -> Iterator[tuple[str, Any]]:

@@ -8,10 +8,10 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from widtune.config import Config
 from widtune.data_prep.errors import WidtuneError
 from widtune.evaluation.corpus import Corpus
 from widtune.recognition.gallery import Entry
@@ -19,10 +19,12 @@ from widtune.recognition.metadata import read_metadata
 from widtune.reports.text import duration
 from widtune.search import cluster
 from widtune.search.job import Job
-from widtune.search.journal import Journal, TrialRecord
+from widtune.search.journal import Journal, TrialRecord, shown
+from widtune.search.planning import Speeds, expected_seconds, measure
 from widtune.search.progress import Progress
 from widtune.search.proposer import planned, seeded
 from widtune.search.run_logger import RunLogger
+from widtune.search.selection import winner_of
 from widtune.search.storage import Storage
 from widtune.search.tables import grid_table
 from widtune.tracking.logged_model import FORMAT_TAG, register
@@ -109,11 +111,16 @@ class SearchDriver:
                 raise WidtuneError(f"Ray found a GPU, but {problem}. Add --gpus 0 to train on the CPU.")
             self.progress.say(f"Training on the CPU: Ray found a GPU, but {problem}.")
             resources = cluster.share_out(nodes, trials, options.cpus, 0)
+        with self.progress.working("Reading the pages"), self.progress.heartbeat():
+            speeds = self._measure(resources)
+        if speeds and resources.gpus and options.gpus is None:
+            resources = cluster.share_out(nodes, trials, options.cpus, cluster.gpu_fraction(nodes, speeds.gpu_share))
         self.progress.at_once = resources.at_once
         self.progress.say(
             f"Running {resources.at_once} at a time, each trial on {resources.cpus:g} CPUs and {resources.gpus:g} GPUs."
         )
-        self._estimate(resources)
+        if speeds:
+            self._announce(speeds, resources)
         journal.write(self.storage)
         self._begun = True
         with self.logger.following(), self.progress.heartbeat():
@@ -142,11 +149,12 @@ class SearchDriver:
 
             with self.progress.live():
                 TrialRunner(journal, job, options.limit, changed).run(resources)
-            if not journal.space.grid and (winner := journal.best()):
-                self.progress.say(f"Testing and calibrating the winner, trial {winner.number}.")
+            if not journal.space.grid and (winner := winner_of(journal)):
                 pictures = options.share_handwriting or not self.registry.tracker.remote
                 arguments = (job, cpus, winner.number, winner.config, options.enrolled, pictures)
-                journal.scores = process.call(worker.finish, *arguments)
+                self.progress.say(f"Testing the winner, {winner.name}.")
+                with self.progress.working("Finishing its model"):
+                    journal.scores = process.call(worker.finish, *arguments)
                 journal.winner = winner.number
 
     @property
@@ -159,37 +167,45 @@ class SearchDriver:
         if trial:
             self.progress.changed(trial)
 
-    def _estimate(self, resources: cluster.Resources) -> None:
-        from widtune.search import worker
+    def _measure(self, resources: cluster.Resources) -> Speeds | None:
+        """Sets the budget where the space gives it in seconds. A short search on a CPU is not worth timing."""
         from widtune.search.remote_process import RemoteProcess
 
         journal, space = self.journal, self.journal.space
-        configs: list[Config] = (
-            planned(journal)
-            if space.grid
-            else [seeded(journal, values)[0] for values in space.cells or space.grid_cells()[:1]]
+        listed = (seeded(journal, values)[0] for values in (*space.cells, *islice(space.samples(), 1)))
+        configs = [config for config in (planned(journal) if space.grid else listed) if config.trains]
+        unset = space.follows_speed and journal.megapixels is None
+        long = (
+            self.options.progress
+            and self.options.deadline - time.time() > 600
+            and any(
+                config.epochs
+                or (self.total or UNLIMITED) * config.megapixels > LONG_MEGAPIXELS
+                or config.extractor != "compact"
+                for config in configs
+            )
         )
-        count = self.total or UNLIMITED
-        long = any(
-            config.epochs or count * config.megapixels > LONG_MEGAPIXELS or config.extractor != "compact"
-            for config in configs
-        )
-        if not long or not self.options.progress or self.options.deadline - time.time() < 600:
-            return
-        self.progress.say("Timing a few steps.")
+        if self._hurried or not configs or not (unset or long or resources.gpus):
+            return None
         try:
             with closing(RemoteProcess(resources.cpus, resources.gpus)) as process:
-                seconds, memory = process.call(worker.estimate, self.job, resources.cpus, configs)
+                speeds = process.call(measure, self.job, resources.cpus, configs)
         except WidtuneError as error:  # The trials will say which of them it is.
             self.progress.say(f"No estimate: {error}")
-            return
-        total = min(
-            max(sum(seconds) / len(seconds) * count / resources.at_once, *seconds), self.options.deadline - time.time()
-        )
-        sooner = "; early stopping will cut that" if space.prunes or any(config.patience for config in configs) else ""
+            return None
+        if unset and space.training_seconds:
+            journal.megapixels = float(f"{space.training_seconds * speeds.megapixels_a_second:.1g}")
+        return speeds
+
+    def _announce(self, speeds: Speeds, resources: cluster.Resources) -> None:
+        journal, left = self.journal, self.options.deadline - time.time()
+        seconds = min(expected_seconds(journal, speeds, self.total or UNLIMITED, resources.at_once), left)
+        self.progress.expected = time.monotonic() + seconds
+        budget = f"A trial that trains sees {journal.megapixels:g} megapixels. " if journal.megapixels else ""
+        sooner = ", or less if trials stop early" if not journal.megapixels else ""
         self.progress.say(
-            f"Estimate: {duration(total)} of training if every trial runs to its end{sooner}. "
-            f"Memory: {memory / 2**30:.1f} GB a trial. Ctrl-C stops, and --resume goes on."
+            f"Estimate: {duration(seconds)}{sooner}. {budget}Memory: {speeds.peak_bytes / 2**30:.1f} GB a trial. "
+            "Ctrl-C stops, and --resume goes on."
         )
 
     def _publish(self) -> dict[str, Any]:
@@ -217,13 +233,16 @@ class SearchDriver:
                 )
                 write_table(report, title, result["table"])
             elif journal.winner is not None and journal.scores is not None:
-                winner = journal.trials[journal.winner]
+                winner, bar = journal.record(journal.winner), journal.bar
+                result["base"] = bar and {**shown(bar.kept), "won": winner is bar}
                 result |= {"effects": journal.effects(), "effects_measured": journal.budget_compared()}
                 points = [
                     {**scored["kept"], "settings": trial.values, "winner": trial is winner}
                     for trial, scored in journal.at_equal_budget()
                 ]
-                plot_settings(report, f"{title}, {journal.budget_compared()}", result["effects"], points)
+                plot_settings(
+                    report, f"{title}, {journal.budget_compared()}", result["effects"], points, result["base"]
+                )
                 self.storage.download(f"{journal.folder}/winner", Path(scratch))
                 result |= {**journal.scores, "config": winner.config.model_dump(mode="json"), "searched": winner.values}
                 result["version"] = journal.version = self._register(Path(scratch, "model"), result)
@@ -256,7 +275,7 @@ class SearchDriver:
 
     def _abandon(self, error: BaseException) -> None:
         """Leave MLflow telling the truth. The journal already holds all that a resume needs."""
-        for trial in self.journal.trials:
+        for trial in self.journal.records:
             if not trial.ended:
                 trial.outcome = "killed"
         with suppress(Exception):

@@ -13,6 +13,12 @@ from widtune.search.storage import Storage
 Outcome = Literal["running", "finished", "pruned", "out of time", "failed", "killed"]
 OWN = "journal.json"
 """The journal's name in a workspace's own storage."""
+BAR = -1
+"""The number of base's record. That of the second seed of trial n is -2 - n."""
+
+
+def shown(kept: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in kept.items() if name != "by_writer"}
 
 
 class TrialRecord(BaseModel):
@@ -27,6 +33,14 @@ class TrialRecord(BaseModel):
     """In a grid, its scores on the test split."""
     progress: float = 0.0
     """The share of its budget that it has trained on."""
+    discarded: bool = False
+    """Its checkpoint is gone, so it cannot win."""
+
+    @property
+    def name(self) -> str:
+        if self.number < 0:
+            return "base" if self.number == BAR else f"trial {-2 - self.number}, second seed"
+        return f"trial {self.number}"
 
     @property
     def ended(self) -> bool:
@@ -55,6 +69,10 @@ class Journal(BaseModel):
     without: list[str] = Field(default_factory=list)
     """Forgotten writers, who are left out."""
     trials: list[TrialRecord] = Field(default_factory=list)
+    extras: dict[int, TrialRecord] = Field(default_factory=dict)
+    """By number, what is run besides the trials: base, and the finalists' second seeds."""
+    megapixels: float | None = None
+    """The budget that the space's `training_seconds` came to."""
     seconds: float = 0.0
     winner: int | None = None
     scores: dict[str, Any] | None = None
@@ -78,24 +96,48 @@ class Journal(BaseModel):
         """In storage: the checkpoints, and the finished model."""
         return f"{self.model}/work-{self.id}"
 
+    @property
+    def records(self) -> list[TrialRecord]:
+        return [*self.trials, *self.extras.values()]
+
+    def record(self, number: int) -> TrialRecord:
+        return self.extras[number] if number < 0 else self.trials[number]
+
+    @property
+    def bar(self) -> TrialRecord | None:
+        """Base, once it has been scored."""
+        return base if (base := self.extras.get(BAR)) and base.kept else None
+
+    @property
+    def base_may_win(self) -> bool:
+        """A user who asks for another net, descriptor or decision gets that."""
+        return all(trial.config.adapts_base and not trial.config.writers for trial in self.trials)
+
     def siblings(self, trial: TrialRecord) -> list[TrialRecord]:
         """The trials that differ from this one only in their seed, and itself."""
-        return [other for other in self.trials if other.values == trial.values] if self.space.seeds else [trial]
+        own = self.space.seeds and trial.number >= 0
+        return [other for other in self.trials if other.values == trial.values] if own else [trial]
+
+    def repeats(self, trial: TrialRecord) -> list[TrialRecord]:
+        """The scored runs of this one's config."""
+        second = [one for one in [self.extras.get(-2 - trial.number)] if one and one.outcome == "finished"]
+        runs = self.siblings(trial) + (second if trial.number >= 0 else [])
+        return [run for run in runs if run.kept and run.outcome != "failed"]
 
     def ranking(self) -> list[TrialRecord]:
         """By top-1, then the smooth score, then cost. Seeds count together, and pruned ones come last."""
 
         def merit(trial: TrialRecord) -> tuple[Any, ...]:
-            scored = [other for other in self.siblings(trial) if other.kept and other.outcome != "failed"]
+            scored = self.repeats(trial)
             means = (fmean(other.kept[name] for other in scored) for name in ("top1", "smooth"))
-            return trial.outcome != "pruned", len(scored), *means, trial.kept["top1"], -trial.seconds
+            seeds = len(scored) if self.space.seeds else 1
+            return trial.outcome != "pruned", seeds, *means, trial.kept["top1"], -trial.seconds
 
         usable = [trial for trial in self.trials if trial.kept and trial.outcome != "failed"]
         return sorted(usable, key=merit, reverse=True)
 
-    def best(self, *, settled: bool = False) -> TrialRecord | None:
-        """With `settled`, among the configs whose seeds have all ended."""
-        return next((trial for trial in self.ranking() if not settled or self.is_settled(trial)), None)
+    def best(self) -> TrialRecord | None:
+        return next(iter(self.ranking()), None)
 
     def at_equal_budget(self) -> list[tuple[TrialRecord, dict[str, Any]]]:
         """Each trial with its report from the last round that all of them completed. Later ones hold survivors."""
@@ -105,8 +147,9 @@ class Journal(BaseModel):
         ]
         if all(trial.outcome == "finished" for trial, _ in rounds):
             return [(trial, reports[-1]) for trial, reports in rounds]
-        common = min((len(reports) for _, reports in rounds if reports), default=0)
-        return [(trial, reports[common - 1]) for trial, reports in rounds if reports]
+        # One that trains no net has a single round.
+        common = min((len(reports) for trial, reports in rounds if reports and trial.config.trains), default=1)
+        return [(trial, reports[:common][-1]) for trial, reports in rounds if reports]
 
     def effects(self) -> dict[str, Effect]:
         compared = self.at_equal_budget()

@@ -9,6 +9,8 @@ from statistics import fmean
 
 from rich.console import Console
 from rich.live import Live
+from rich.progress import Progress as Bars
+from rich.progress import SpinnerColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -27,6 +29,8 @@ class Progress:
         self.journal, self.total, self.deadline = journal, total, deadline
         self.console = Console(stderr=True, quiet=quiet, highlight=False, markup=False)
         self.at_once = 1
+        self.expected: float | None = None
+        """When the search was announced to end, by the monotonic clock."""
         self._heard: dict[int, float] = {}
         self._said = self._began = time.monotonic()
 
@@ -37,11 +41,11 @@ class Progress:
     def changed(self, trial: TrialRecord) -> None:
         self._heard[trial.number] = time.time()
         if trial.reason:
-            self.say(f"Trial {trial.number} failed: {trial.reason}")
+            self.say(f"{trial.name.capitalize()} failed: {trial.reason}")
         elif not self.console.is_terminal and trial.reports:
             state, top1, net, _ = self._cells(trial)
             self.say(
-                f"Trial {trial.number} ({settings_line(trial.values) or 'as given'}): "
+                f"{trial.name.capitalize()} ({settings_line(trial.values) or 'as given'}): "
                 f"{state}, top-1 {top1}, net alone {net}. {self._summary()}"
             )
 
@@ -53,8 +57,8 @@ class Progress:
         def beat() -> None:
             while not stop.wait(max(0, self._said + SILENCE_SECONDS - time.monotonic())):
                 if time.monotonic() - self._said >= SILENCE_SECONDS:
-                    running = [one for one in list(self.journal.trials) if one.outcome == "running"]
-                    states = "".join(f"trial {trial.number} at {trial.progress:.0%}, " for trial in running)
+                    running = [one for one in self.journal.records if one.outcome == "running"]
+                    states = "".join(f"{trial.name} at {trial.progress:.0%}, " for trial in running)
                     self.say(f"Running for {time.monotonic() - self._began:.0f} s: {states}{self._summary()}")
 
         if not self.console.is_terminal:
@@ -63,6 +67,16 @@ class Progress:
             yield
         finally:
             stop.set()
+
+    @contextmanager
+    def working(self, task: str) -> Iterator[None]:
+        """On a terminal, with the time that it has taken."""
+        if not self.console.is_terminal:
+            yield
+            return
+        with Bars(SpinnerColumn(), task, TimeElapsedColumn(), console=self.console, transient=True) as bars:
+            bars.add_task(task, total=None)
+            yield
 
     @contextmanager
     def live(self) -> Iterator[None]:
@@ -89,6 +103,8 @@ class Progress:
                 max(0, self.total - len(trials)) * fmean(whole) * (PRUNED_SHARE if self.journal.space.prunes else 1)
             )
             left = max([(waiting + sum(rests)) / self.at_once, *rests])
+        if self.journal.megapixels and self.expected:  # Such trials differ too much in cost for their mean to tell.
+            left = max(0, self.expected - time.monotonic()) or math.inf
         left = min(left, max(0, self.deadline - now))
         return None if math.isinf(left) else left
 
@@ -97,6 +113,7 @@ class Progress:
         done = sum(trial.ended for trial in self.journal.trials)
         parts = [f"{done} of {self.total} trials done" if self.total else f"{done} trials done"]
         parts += [f"best {percent(best.kept['top1'])} (trial {best.number})"] if best else []
+        parts += [f"base {percent(bar.kept['top1'])}"] if (bar := self.journal.bar) else []
         parts += [] if left is None else [f"about {duration(left)} left"]
         return ", ".join(parts)
 

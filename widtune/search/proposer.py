@@ -18,9 +18,9 @@ MOST_ENUMERATED = 5000
 
 def seeded(journal: Journal, values: Values) -> list[Config]:
     """A config for each of the space's seeds."""
-    space = journal.space
+    space, budget = journal.space, {"megapixels": journal.megapixels} if journal.megapixels else {}
     return [
-        Config.parse({"seed": journal.seed, **space.fixed, **values, **seed})
+        Config.parse({"seed": journal.seed, **budget, **space.fixed, **values, **seed})
         for seed in [{"seed": seed} for seed in space.seeds] or [{}]
     ]
 
@@ -57,10 +57,24 @@ class ConfigProposer:
         for cell in self.space.cells:
             if not any(cell.items() <= trial.values.items() for trial in self.journal.trials):
                 yield self._ask(study, cell)
-        for _ in range(ATTEMPTS):
-            yield self._ask(study, {})
+        for cell in (self._dealt(), {}):
+            for _ in range(ATTEMPTS):
+                yield self._ask(study, cell)
         # Optuna keeps returning to its favourites, and a small space may still have an untried corner.
         yield from islice(self.space.expand({}, lambda _, dimension: dimension.corners), MOST_ENUMERATED)
+
+    def _dealt(self) -> Values:
+        """Of each setting that has shares, the value that is furthest behind its own."""
+        dealt: Values = {}
+        for name, dimension in self.space.search.items():
+            if dimension.shares and dimension.values and self.space.applies(dimension, dealt):
+                tried = [trial.values.get(name) for trial in self.journal.trials]
+                turns = [
+                    (tried.count(value) + 0.5) / share
+                    for value, share in zip(dimension.values, dimension.shares, strict=True)
+                ]
+                dealt[name] = dimension.values[turns.index(min(turns))]
+        return dealt
 
     def _ask(self, study: optuna.Study, cell: Values) -> Values:
         trial = study.ask()

@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import widtune
-from widtune.reports.text import as_markdown, settings_line, with_interval
+from widtune.reports.text import as_markdown, percent, settings_line, with_interval
 from widtune.search.journal import Journal, TrialRecord
 from widtune.tracking.runs import DESCRIPTION, Point, SearchLog, flat_metrics
 from widtune.tracking.tracker import Tracker
@@ -42,17 +42,19 @@ class RunLogger:
         params = {"space": journal.space_name, "seed": journal.seed, "query": journal.space.query}
         params |= {"from": journal.parent} if journal.parent else {}
         points = [(name, 0, value) for name, value in flat_metrics(journal.scores or {}).items()]
+        points += [("base_top1", 0, bar.kept["top1"])] if (bar := journal.bar) else []
         tags = {"reason": reason} if reason else {}
         if journal.winner is not None:
-            tags["best_config"] = json.dumps(journal.trials[journal.winner].values)
+            tags["best_config"] = json.dumps(journal.record(journal.winner).values)
             tags[DESCRIPTION] = self._description()
             tags |= {f"effect.{name}": json.dumps(effect) for name, effect in journal.effects().items()}
             tags["effects_measured"] = journal.budget_compared()
         name = f"{journal.model} search" + " (synthetic)" * self.synthetic
         search = self.log.write("search", name, "running", params=params, points=points, tags=tags)
         # Places are final only once there is a winner, and a metric is written once.
-        places = {} if journal.winner is None else {one.number: at for at, one in enumerate(journal.ranking(), 1)}
-        for trial in list(journal.trials):
+        order = [] if journal.winner is None else [journal.winner, *(one.number for one in journal.ranking())]
+        places = {number: at for at, number in enumerate(dict.fromkeys(order), 1)}
+        for trial in [*journal.trials, *([bar] if bar and journal.winner == bar.number else [])]:
             state = (
                 trial.outcome,
                 len(trial.reports),
@@ -91,10 +93,13 @@ class RunLogger:
     def _description(self) -> str:
         journal = self.journal
         assert journal.winner is not None and journal.scores
-        winner = journal.trials[journal.winner]
+        winner, bar = journal.record(journal.winner), journal.bar
         settings = as_markdown(settings_line(winner.values) or "as given")
         lines = [
-            f"Trial {winner.number} won, of {len(journal.trials)}: {settings}.",
+            f"None of {len(journal.trials)} trials beat base beyond noise, so base is registered with the collection."
+            if winner is bar
+            else f"Trial {winner.number} won, of {len(journal.trials)}: {settings}.",
+            f"Validation top-1 {with_interval(winner.kept)}. Base: {percent(bar.kept['top1'] if bar else None)}.",
             f"Test top-1 {with_interval(journal.scores['test'])}. {self._model_link()}",
         ]
         if effects := [f"- {as_markdown(effect['sentence'])}" for effect in journal.effects().values()]:
@@ -114,12 +119,12 @@ class RunLogger:
         points: list[Point] = [("rank", 0, place)] if place else []
         for report in reports:
             points += [("loss", step, loss) for step, loss in report["losses"]]
-            figures = {name: report["kept"][name] for name in ("top1", "net_top1", "smooth")}
+            figures = {name: report["kept"].get(name) for name in ("top1", "net_top1", "smooth", "cpu_a_page")}
             figures |= {"megapixels_seen": report["megapixels"], "seconds": report["seconds"]}
             points += [(name, report["step"], value) for name, value in flat_metrics(figures).items()]
         for row in trial.rows:
             points += [(name, row.get("query_patches", 0), value) for name, value in flat_metrics(row, "test_").items()]
-        params = trial.config.model_dump(mode="json", exclude=set() if trial.config.aggregator == "akma" else {"k"})
+        params = trial.config.model_dump(mode="json", exclude=trial.config.unused)
         tags = {"searched": json.dumps(trial.values), "winner": json.dumps(won)}
         tags |= {"reason": trial.reason} if trial.reason else {}
         about = [f"{as_markdown(settings_line(trial.values) or 'As given')}."]
@@ -127,10 +132,12 @@ class RunLogger:
             kept = reports[-1]["kept"]
             tags["validation"] = json.dumps({name: kept[name] for name in ("interval", "queries")})
             about += [f"Validation top-1 {with_interval(kept)}, after {reports[-1]['progress']:.0%} of its budget."]
+        if not self.journal.space.seeds and len(repeats := self.journal.repeats(trial)) > 1:
+            about += [f"With a second seed, {percent(repeats[1].kept['top1'])}."]
         link = f"[its search](#/experiments/{self.log.tracker.experiment}/runs/{search})"
         about += [f"It won {link}. {self._model_link()}" if won else f"See {link} for what mattered."]
         tags[DESCRIPTION] = " ".join(about)
-        name = f"trial {trial.number}" + " (winner)" * won
+        name = trial.name + " (winner)" * won
         self.log.write(str(trial.number), name, outcome, params=params, points=points, tags=tags)
 
 

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 from ruamel.yaml import YAML, YAMLError
 
 from widtune.config import Config, Settings, suggestion
@@ -27,10 +27,14 @@ class Dimension(Settings):
     low: int | float | None = None
     high: int | float | None = None
     log: bool = False
+    shares: list[PositiveInt] | None = None
+    """Of the trials, for each value. For values that differ in cost, so that a search's time can be told."""
     when: dict[str, Annotated[list[Any], BeforeValidator(_listed)]] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
+        if self.shares and len(self.shares) != len(self.values or ()):
+            raise ValueError("should have as many shares as values")
         if self.values is not None and self.low is None and self.high is None:
             return self
         if self.values is not None or self.low is None or self.high is None or self.low >= self.high:
@@ -66,6 +70,8 @@ class Space(Settings):
     data: Annotated[list[str], BeforeValidator(_listed)] = Field(default_factory=list)
     query: Literal["short", "page"] = "short"
     trials: PositiveInt = 8
+    finalists: NonNegativeInt = 0
+    training_seconds: PositiveFloat | None = None
     early_stopping: bool = True
     reuse_workers: bool = True
     fixed: Values = Field(default_factory=dict)
@@ -109,6 +115,12 @@ class Space(Settings):
         """Grids are run whole, and so are the seeds of a config, which are ranked together."""
         return self.early_stopping and not self.grid and not self.seeds
 
+    @property
+    def follows_speed(self) -> bool:
+        """Whether `training_seconds` sets the budget. A setting of its own comes first."""
+        given = {name for part in (self.fixed, self.search) for name in part}
+        return bool(self.training_seconds) and not {"megapixels", "epochs"} & given
+
     def config(self, values: Values) -> Config:
         return Config.parse({**self.fixed, **values})
 
@@ -117,7 +129,7 @@ class Space(Settings):
     ) -> Iterator[Values]:
         """Every way to give the searched settings that are not yet `chosen` one of their `options`."""
         for place, (name, dimension) in islice(enumerate(self.search.items()), start, None):
-            if name not in chosen and self._applies(dimension, chosen):
+            if name not in chosen and self.applies(dimension, chosen):
                 for value in options(name, dimension):
                     yield from self.expand({**chosen, name: Config.value_of(name, value)}, options, place + 1)
                 return
@@ -135,8 +147,9 @@ class Space(Settings):
             for values in self.expand(cell, lambda _, dimension: dimension.corners)
         ]
 
-    def _applies(self, dimension: Dimension, chosen: Values) -> bool:
-        settings = {**Config().model_dump(), **self.fixed, **chosen}
+    def applies(self, dimension: Dimension, chosen: Values) -> bool:
+        given = {**self.fixed, **chosen}
+        settings = Config.parse({"extractor": given.get("extractor", "compact")}).model_dump() | given
         return all(
             Config.value_of(name, settings[name]) in [Config.value_of(name, value) for value in values]
             for name, values in dimension.when.items()

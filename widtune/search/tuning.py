@@ -12,10 +12,12 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
+from widtune.config import Config
 from widtune.search.cluster import Resources
 from widtune.search.job import Job
-from widtune.search.journal import Journal, Outcome, TrialRecord
+from widtune.search.journal import BAR, Journal, Outcome, TrialRecord
 from widtune.search.proposer import ConfigProposer
+from widtune.search.selection import beats, contenders
 from widtune.search.worker import STAGES, asha_metrics, explain_crash, run_trial
 from widtune.training.rungs import REDUCTION
 
@@ -29,8 +31,7 @@ class TrialRunner:
     def __init__(self, journal: Journal, job: Job, limit: int | None, changed: Callable[[TrialRecord], None]) -> None:
         self.journal, self.job, self.changed = journal, job, changed
         self._proposer = ConfigProposer(journal, limit)
-        self._interrupted = [trial for trial in journal.trials if not trial.ended]
-        self._cleaned: set[int] = set()
+        self._interrupted = [trial for trial in journal.records if not trial.ended]
         self.fault: OSError | None = None
 
     def run(self, resources: Resources) -> None:
@@ -64,13 +65,37 @@ class TrialRunner:
         late = time.time() > self.job.deadline and tried
         if self._interrupted:
             trial = self._interrupted.pop(0)
+        elif self.journal.trials and not self.journal.space.grid and BAR not in self.journal.extras:
+            first = self.journal.trials[0].config
+            base = Config(refit="none", **first.model_dump(include={"subset", "writers", "seed", "stranger_rate"}))
+            trial = self.journal.extras[BAR] = TrialRecord(number=BAR, values={}, config=base)
         elif not late and (proposed := self._proposer.propose()):
             self.journal.trials.append(trial := proposed)
+        elif not (late or self.waiting) and (finalist := self._finalist()):
+            config = finalist.config.changed(seed=finalist.config.seed + 1)
+            trial = TrialRecord(number=-2 - finalist.number, values=finalist.values, config=config)
+            self.journal.extras[trial.number] = trial
         else:
             return None
         trial.outcome = "running"
         self._record(trial)
         return trial
+
+    @property
+    def waiting(self) -> bool:
+        """The finalists are known only once every trial has ended."""
+        unended = any(not one.ended for one in self.journal.records if one.number >= BAR)
+        return unended and bool(self.journal.space.finalists) and time.time() < self.job.deadline
+
+    def _finalist(self) -> TrialRecord | None:
+        journal = self.journal
+        repeated = sum(number < BAR for number in journal.extras)
+        if journal.space.grid or journal.space.seeds or repeated >= journal.space.finalists:
+            return None
+        equals = contenders(journal)
+        # Base's own blocks depend on no seed.
+        fitted = (one for one in equals if len(equals) > 1 and any(block.refit for block in one.config.blocks))
+        return next((one for one in fitted if -2 - one.number not in journal.extras), None)
 
     def on_message(self, trial: TrialRecord, message: dict[str, Any]) -> None:
         if "fault" in message:
@@ -95,24 +120,30 @@ class TrialRunner:
             return
         trial.outcome, trial.reason = outcome, reason
         self._record(trial)
-        leader = None if self.journal.space.grid else self.journal.best(settled=True)
-        for loser in self.journal.trials:
-            if loser.number not in self._cleaned and loser is not leader and self.journal.is_settled(loser):
-                self.job.storage.delete(self.job.checkpoint(loser.number))
-                self._cleaned.add(loser.number)
+        journal = self.journal
+        standing = (one for one in journal.ranking() if journal.is_settled(one) and not one.discarded)
+        leader = None if journal.space.grid else next(standing, None)
+        for one in journal.trials:
+            if not one.discarded and one is not leader and journal.is_settled(one):
+                level = leader and one.outcome == "finished" and not beats(journal, leader, one)
+                if not level:
+                    one.discarded = True
+                    self._record(one, quiet=True)
+                    self.job.storage.delete(self.job.checkpoint(one.number))
 
-    def _record(self, trial: TrialRecord) -> None:
+    def _record(self, trial: TrialRecord, *, quiet: bool = False) -> None:
         try:
             self.journal.write(self.job.storage)
         except OSError as error:
             self.fault = error
-        self.changed(trial)
+        if not quiet:
+            self.changed(trial)
 
     def _scheduler(self) -> ASHAScheduler | None:
         """With the scores of the trials that ended before a resume, so that it prunes as it would have."""
         if not self.journal.space.prunes:
             return None
-        scheduler = _Asha(spared=0 if self.journal.space.cells else None)
+        scheduler = ASHAScheduler("stage", "objective", "max", STAGES + 1, 1, REDUCTION)
         for trial in self.journal.trials:
             if trial.ended:
                 past: Any = _EndedTrial(f"past-{trial.number}", {"number": trial.number})
@@ -120,18 +151,6 @@ class TrialRunner:
                 for report in trial.reports:
                     scheduler.on_trial_result(past, past, asha_metrics(report))
         return scheduler
-
-
-class _Asha(ASHAScheduler):
-    """A space's first listed config is the one to beat. Chance at an early rung must not put a worse in its place."""
-
-    def __init__(self, spared: int | None) -> None:
-        super().__init__("stage", "objective", "max", max_t=STAGES + 1, grace_period=1, reduction_factor=REDUCTION)
-        self._spared = spared
-
-    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        decision = super().on_trial_result(tune_controller, trial, result)
-        return self.CONTINUE if trial.config["number"] == self._spared else decision
 
 
 @dataclass(frozen=True)
@@ -157,7 +176,9 @@ class _Unpickled:
 class _JournalSearcher(_Unpickled, Searcher):
     def suggest(self, trial_id: str) -> Any:
         trial = self.runner.next_trial()
-        return {"number": trial.number, "config": trial.config.model_dump_json()} if trial else Searcher.FINISHED
+        if trial:
+            return {"number": trial.number, "config": trial.config.model_dump_json()}
+        return None if self.runner.waiting else Searcher.FINISHED
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """`_TrialCallback` hears of it."""
@@ -179,7 +200,7 @@ class _FaultStopper(_Unpickled, tune.Stopper):
 
 class _TrialCallback(_Unpickled, tune.Callback):
     def _record(self, trial: Any) -> TrialRecord:
-        return self.runner.journal.trials[trial.config["number"]]
+        return self.runner.journal.record(trial.config["number"])
 
     def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **_: Any) -> None:
         self.runner.on_message(self._record(trial), json.loads(result["message"]))

@@ -2,8 +2,6 @@
 
 import gc
 import json
-import math
-import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -12,19 +10,18 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import psutil
-
 from widtune.config import Config
 from widtune.data_prep.errors import WidtuneError
 from widtune.evaluation.corpus import Corpus
 from widtune.recognition.gallery import Entry
 from widtune.search.cluster import last_line
 from widtune.search.job import Job
+from widtune.search.journal import shown
 from widtune.training.data import load_data
 from widtune.training.rungs import RUNGS
 
 if TYPE_CHECKING:
-    from widtune.training.trial import Trial
+    from widtune.training.trial import Trial, UntrainedTrial
 
 STAGES = round(1 / RUNGS[0])
 """ASHA counts a budget in first rungs."""
@@ -45,11 +42,11 @@ def _keras() -> Any:
     return keras
 
 
-def _open_trial(job: Job, corpus: Corpus, config: Config, number: int | None = None) -> Trial:
-    from widtune.training.trial import Trial
+def _open_trial(job: Job, corpus: Corpus, config: Config, number: int) -> Trial | UntrainedTrial:
+    from widtune.training.trial import open_trial
 
-    trial = Trial(config, load_data(corpus, config, job.space.query, job.cache, job.without), job.cache)
-    if number is not None and (checkpoint := job.storage.read(job.checkpoint(number))):
+    trial = open_trial(config, load_data(corpus, config, job.space.query, job.cache, job.without), job.cache)
+    if checkpoint := job.storage.read(job.checkpoint(number)):
         trial.restore(checkpoint)
     return trial
 
@@ -75,7 +72,8 @@ def run_trial(choice: dict[str, Any], job: Job, threads: float) -> None:
                 builder = ModelBuilder.of(trial, corpus)
                 counts = job.space.sweep.get("query_patches", [config.query_patches])
                 message["rows"] = builder.table_rows(counts, job.space.repeats)
-            tune.report({**asha_metrics(report), "message": json.dumps(message)})
+            # Base and the second seeds are never pruned.
+            tune.report({**(asha_metrics(report) if number >= 0 else {}), "message": json.dumps(message)})
     except OSError as error:
         tune.report({"message": json.dumps({"fault": str(error)})})
     except Exception as error:
@@ -122,55 +120,21 @@ def finish(
     trial = _open_trial(job, corpus, config, number)
     if not trial.reports:
         raise WidtuneError(f"The checkpoint of trial {number} is gone from {job.storage.uri}.")
-    builder = ModelBuilder.of(trial, corpus)
+    builder = ModelBuilder.of(trial, corpus, hurried=time.time() > job.deadline)
     identifier, outcomes = builder.finish(enrolled)
     with tempfile.TemporaryDirectory() as scratch:
         save_identifier(identifier, Path(scratch, "model"))
-        builder.network.save(Path(scratch, "model"))
+        if builder.network:
+            builder.network.save(Path(scratch, "model"))
         if config.own_module:
             job.write_code(Path(scratch, "model", OWN_CODE))
         write_errors(Path(scratch, "report"), outcomes, builder if pictures else None)
         job.storage.upload(Path(scratch), f"{job.folder}/winner")
     return {
         **identifier.card.scores,
-        "validation": trial.reports[-1]["kept"],
+        "validation": shown(trial.reports[-1]["kept"]),
         # When time has run out, the user is waiting.
         "validation_untrained_top1": builder.untrained_top1() if time.time() < job.deadline else None,
         "writers": len(identifier.writers),
         "caveat": identifier.caveat(),
     }
-
-
-def estimate(job: Job, threads: float, configs: Sequence[Config]) -> tuple[list[float], int]:
-    """The seconds that each config would train for, from a few steps of each kind of net, and the peak bytes."""
-    corpus = job.enter(threads)
-    from widtune.training.sampler import Sampler
-    from widtune.training.trainer import budget
-
-    rates: dict[str, float] = {}
-    seconds = []
-    for config in sorted(
-        configs, key=lambda config: -config.tuple_size * config.patch_size**2 * config.batch_size / config.accumulate
-    ):
-        if config.extractor not in rates:
-            trainer = _open_trial(
-                job, corpus, config.changed(batch_size=config.batch_size // config.accumulate, accumulate=1)
-            ).trainer
-            batch = trainer.sampler.batch(0)
-            times: list[float] = []
-            while len(times) < 2 or (sum(times[1:]) < 1 and len(times) < 10):
-                start = time.perf_counter()
-                trainer.train_on(*batch)
-                times.append(time.perf_counter() - start)
-            rates[config.extractor] = min(times) / batch[0].size
-        data = load_data(corpus, config, job.space.query, job.cache, job.without)
-        seconds.append(rates[config.extractor] * math.prod(budget(Sampler.of(config, data))))
-    return seconds, _peak_bytes()
-
-
-def _peak_bytes() -> int:
-    if sys.platform == "win32":
-        return psutil.Process().memory_info().peak_wset
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -142,6 +142,8 @@ def _trial_rows(tracker: Tracker, search: Run) -> list[dict[str, Any]]:
             "rank": int(run.data.metrics.get("rank", 0)) or None,
             **_validation(run),
             "seconds": run.data.metrics.get("seconds"),
+            "cpu_a_page": run.data.metrics.get("cpu_a_page"),
+            "base_top1": search.data.metrics.get("base_top1"),
             "settings": json.loads(run.data.tags.get("searched", "{}")),
             "reason": run.data.tags.get("reason"),
             "synthetic": run.data.tags.get("synthetic") == "true",

@@ -58,7 +58,7 @@ def fit_calibrator(
         strangers=writers * whole_path,
     )
     # A user's pages come from one source, so the rate must hold among foreign ones too, and not only on average.
-    kinds = group(rehearsals, lambda rehearsal: rehearsal.foreign).values()
+    kinds = group(rehearsals, lambda rehearsal: str(rehearsal.foreign)).values()
     thresholds = np.max([_thresholds(fitted, of_kind, sizes, writers) for of_kind in kinds], axis=0)
     if prior:
         floor = [[[prior.threshold(rate, ink, size) for rate in RATES] for size in sizes] for ink in INKS]

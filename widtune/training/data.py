@@ -42,6 +42,8 @@ class TrainingData:
     """Writers whom nothing is fitted on. They are enrolled like new ones, and show how the model sees those."""
     train: list[Labelled]
     queries: list[Labelled]
+    folder: Path
+    """That the training pages are mapped from."""
 
     @property
     def fitted(self) -> list[Labelled]:
@@ -71,7 +73,7 @@ def load_data(corpus: Corpus, config: Config, query: str, cache: Path, without: 
     writers = corpus.writers(config, without)
     known = set(writers)
     train, queries = (
-        [pair for pair in _load(cached(cache, (key, split), partial(store, split))) if pair[0].writer in known]
+        [pair for pair in mapped_pages(cached(cache, (key, split), partial(store, split))) if pair[0].writer in known]
         for split in SPLITS[:2]
     )
     if len(writers) < 2:
@@ -85,7 +87,10 @@ def load_data(corpus: Corpus, config: Config, query: str, cache: Path, without: 
     if config.normalize:
         preparation = replace(preparation, levels=_levels(pages))
     strangers = _strangers(writers, config.strangers if config.decision == "gallery" else 0)
-    return TrainingData(repr((key, writers, sorted(strangers))), preparation, writers, strangers, train, queries)
+    folder = cached(cache, (key, "train"), partial(store, "train"))
+    return TrainingData(
+        repr((key, writers, sorted(strangers))), preparation, writers, strangers, train, queries, folder
+    )
 
 
 def _collection_size(corpus: Corpus, cache: Path) -> float:
@@ -123,7 +128,7 @@ def _store(pages: Iterable[Labelled], folder: Path) -> None:
     (folder / "index.json").write_text(json.dumps(index))
 
 
-def _load(folder: Path) -> Iterator[Labelled]:
+def mapped_pages(folder: Path) -> Iterator[Labelled]:
     index = json.loads((folder / "index.json").read_text())
     pixels = np.asarray(np.memmap(folder / "pixels", np.uint8, "r")) if index else np.empty(0)
     for entry, start, (height, width), fields in index:

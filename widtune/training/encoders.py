@@ -48,7 +48,7 @@ def fit_embedder(
     A `thorough` fit reads variations of the pages too, and takes about four times as long.
     """
     read = FeatureReader(blocks, nets, config)
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(config.seed)
     order = rng.permutation(len(pages))
     seen = dict(zip(order, in_threads(read, [pages[place] for place in order[:CODEBOOK_PAGES]]), strict=False))
     share = CODEBOOK_FEATURES // len(seen)

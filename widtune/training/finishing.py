@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from widtune.config import BASE_BLOCK, Config
 from widtune.data_prep.records import Split, decode_page
 from widtune.evaluation.corpus import Corpus, Sample, evenly
 from widtune.evaluation.protocols import Outcome, ask, closed_set, net_alone, open_set, redrawn
 from widtune.models import Network
-from widtune.pretrained import base_calibrator
+from widtune.pretrained import base_model
 from widtune.recognition.embedder import Embedder, join
 from widtune.recognition.gallery import Entry, Gallery, Quality
 from widtune.recognition.identifier import Identifier, gallery_of
@@ -21,8 +22,8 @@ from widtune.training.data import TrainingData
 from widtune.training.nets import exported_nets, keras_nets, quantized
 from widtune.training.probes import read_probes
 from widtune.training.sources import ODD_SOURCES
-from widtune.training.trial import Trial
-from widtune.training.validation import all_blocks, fit_blocks, score_blocks
+from widtune.training.trial import Trial, UntrainedTrial
+from widtune.training.validation import all_blocks, cached_blocks, fit_blocks, score_blocks
 
 COHORT = 300
 RANGE_PAGES = 32
@@ -33,7 +34,8 @@ SCALE_WRITERS = 4
 
 @dataclass(frozen=True)
 class ModelBuilder:
-    network: Network
+    config: Config
+    network: Network | None
     data: TrainingData
     corpus: Corpus
     cache: Path
@@ -41,9 +43,16 @@ class ModelBuilder:
     """Otherwise the blocks are those that the trial was last scored with, which are ready."""
 
     @classmethod
-    def of(cls, trial: Trial, corpus: Corpus) -> Self:
+    def of(cls, trial: Trial | UntrainedTrial, corpus: Corpus, *, hurried: bool = False) -> Self:
         """If time ran out before the trial's end, the user is waiting."""
-        return cls(trial.kept_network(), trial.data, corpus, trial.cache, thorough=trial.reports[-1]["complete"])
+        return cls(
+            trial.config,
+            trial.kept_network(),
+            trial.data,
+            corpus,
+            trial.cache,
+            thorough=trial.reports[-1]["complete"] and not hurried,
+        )
 
     def samples(self, *splits: Split) -> Iterator[Sample]:
         writers = set(self.data.writers)
@@ -51,20 +60,25 @@ class ModelBuilder:
 
     def assemble(self, *, export: bool = True) -> Identifier:
         """The model as it is tested. Its gallery holds the training sheets, with the lines they lent to validation."""
-        data, corpus, config = self.data, self.corpus, self.network.config
+        data, corpus, config = self.data, self.corpus, self.config
         digests = sorted({record.digest for _, _, record in corpus.records})
+        card = Card(corpus.names, corpus.content_hash, corpus.synthetic, digests)
         blocks = config.blocks if config.decision == "gallery" else ()
+        if blocks == (BASE_BLOCK,):
+            return self._base_knowing(card)
         if blocks and not self.thorough:
-            fitted = all_blocks(self.network, data, self.cache, keep=True)
+            fitted = all_blocks(config, self.network, data, self.cache, keep=True)
         nets = (exported_nets if export else keras_nets)(self.network, blocks, data.preparation)
         if config.quantize and isinstance(net := nets.get("net"), OnnxNet):
             nets = {**nets, "net": quantized(net, [data.train[at][1] for at in evenly(len(data.train), RANGE_PAGES)])}
-        card = Card(corpus.names, corpus.content_hash, corpus.synthetic, digests)
         model = Identifier(config, data.preparation, card, nets)
         if not blocks:
             return replace(model, classes=data.writers)
         if self.thorough:
-            fitted = fit_blocks(blocks, self.network, data, config, nets=nets, thorough=True)
+            fitted = fit_blocks(
+                [block for block in blocks if block.refit], self.network, data, config, nets=nets, thorough=True
+            )
+            fitted += cached_blocks([block for block in blocks if not block.refit], data, config, self.cache)
         embedder = Embedder([part.encoder for part in fitted], nets, config)
         entries = [replace(e, role="held out") if e.writer in data.strangers else e for e, _ in data.train]
         vectors = join(embedder.blocks, [part.train for part in fitted])
@@ -84,10 +98,10 @@ class ModelBuilder:
         return [{**of_count, "query_patches": count} for count, of_count in zip(counts, figures, strict=True)]
 
     def untrained_top1(self) -> float | None:
-        """The validation score of the net's blocks with the weights that it started from."""
-        config = self.network.config
+        """The validation score of the net's blocks with the random weights that it started from."""
+        config = self.config
         blocks = [block for block in config.blocks if block.branch == "net"]
-        if config.decision != "gallery" or not blocks:
+        if config.decision != "gallery" or config.weights == "base" or not self.network:
             return None
         network = Network.build(config, 2, self.network.levels)
         return score_blocks(fit_blocks(blocks, network, self.data, config), self.data)["top1"]
@@ -112,12 +126,23 @@ class ModelBuilder:
             (entry, [decode_page(png)]) for entry, png in enrolled if entry.sheet not in sheets
         ), outcomes
 
+    def _base_knowing(self, card: Card) -> Identifier:
+        """Nothing was fitted, so base keeps its own cohort and calibrator."""
+        base, config = base_model(), self.config
+        model = replace(base, config=config, preparation=self.data.preparation, card=card)
+        pages = (
+            sample
+            for sample in self.samples("train", "validation")
+            if sample.split == "train" or sample.entry.same_sheet
+        )
+        return model.enrolled((replace(sample.entry, role="held out"), sample.images()) for sample in pages)
+
     def _calibrated(self, model: Identifier) -> Identifier:
         odd = ODD_SOURCES if model.config.calibration == "anew" else ()
         probed = sorted(self.data.strangers) or self.data.writers[:SCALE_WRITERS]
         chosen = {probed[place] for place in evenly(len(probed), PROBED_WRITERS)}
         probes = read_probes(model, [s for s in self.samples("train", "validation") if s.entry.writer in chosen], odd)
-        trained, prior = one_page_each(model.parts()[1]), None if odd else base_calibrator()
+        trained, prior = one_page_each(model.parts()[1]), None if odd else base_model().calibrator
         return replace(model, calibrator=fit_calibrator(probes, trained, model.preparation.letter, prior))
 
 

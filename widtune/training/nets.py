@@ -7,7 +7,7 @@ import sys
 import tempfile
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from functools import cache
 from pathlib import Path
@@ -19,9 +19,11 @@ import numpy as np
 from widtune.config import Block
 from widtune.data_prep.errors import WidtuneError
 from widtune.models import KerasNet, Network, build_gradients, choose_precision, set_precision
+from widtune.models.devices import FewShapes, compiles_each_shape
+from widtune.pretrained import base_model
 from widtune.recognition.features import layers_of
 from widtune.recognition.metadata import OWN_CODE, Metadata
-from widtune.recognition.nets import Nets, OnnxNet, Role, roles_of
+from widtune.recognition.nets import Forward, Nets, OnnxNet, Role, roles_of
 from widtune.recognition.pages import Page, Preparation
 
 _IMPORTING = threading.Lock()
@@ -29,22 +31,28 @@ _IMPORTING = threading.Lock()
 
 def keras_nets(network: Network | None, blocks: Sequence[Block], preparation: Preparation) -> Nets:
     """For the present weights. Fixed blocks need no network."""
+    fixed: dict[Role, Callable[[], Forward]] = {"base": lambda: base_model().nets["net"], "gradients": _gradients}
     return {
-        role: _gradients() if role == "gradients" else KerasNet(_model(role, network, blocks, preparation))
+        role: fixed[role]() if role in fixed else _forward(_model(role, network, blocks, preparation))
         for role in roles_of(blocks)
     }
 
 
-def exported_nets(network: Network, blocks: Sequence[Block], preparation: Preparation) -> Nets:
+def exported_nets(network: Network | None, blocks: Sequence[Block], preparation: Preparation) -> Nets:
     """In float32. A user's own extractor that ONNX cannot express, or computes differently, stays in Keras."""
-    set_precision(network.extractor, "float32")
+    if network:
+        set_precision(network.extractor, "float32")
     try:
-        return {role: _export(_model(role, network, blocks, preparation)) for role in roles_of(blocks)}
+        return {
+            role: base_model().nets["net"] if role == "base" else _export(_model(role, network, blocks, preparation))
+            for role in roles_of(blocks)
+        }
     except Exception:
-        if not network.config.own_module:
+        if not (network and network.config.own_module):
             raise
     finally:
-        set_precision(network.extractor, choose_precision(network.config))
+        if network:
+            set_precision(network.extractor, choose_precision(network.config))
     return keras_nets(network, blocks, preparation)
 
 
@@ -87,8 +95,12 @@ def stored_network(folder: Path, stored: Metadata) -> Iterator[Network]:
 
 
 @cache
-def _gradients() -> KerasNet:
-    return KerasNet(build_gradients())
+def _gradients() -> Forward:
+    return _forward(build_gradients())
+
+
+def _forward(model: Any) -> Forward:
+    return FewShapes(model) if None in model.input_shape[1:] and compiles_each_shape() else KerasNet(model)
 
 
 def _model(role: Role, network: Network | None, blocks: Sequence[Block], preparation: Preparation) -> Any:

@@ -1,13 +1,12 @@
 """Training batches. Each depends only on the seed and the step, so a resumed trial sees the same ones."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from widtune.config import Config
 from widtune.data_prep.patches import Distortion, Shape, change_pens, cut, draw_tuples
-from widtune.recognition.pages import Page, Preparation
-from widtune.training.data import TrainingData
+from widtune.training.data import TrainingData, mapped_pages
 
 DISTORTIONS = 8
 """How many an augmented batch has."""
@@ -16,9 +15,13 @@ DISTORTIONS = 8
 class Sampler:
     """Draws `patch_count` patches of each page once, then deals each writer's into new tuples every pass."""
 
-    def __init__(self, config: Config, preparation: Preparation, pages: Sequence[Page], labels: Sequence[int]) -> None:
+    def __init__(self, config: Config, data: TrainingData) -> None:
+        entries, pages = zip(*data.fitted, strict=True)
+        preparation, labels = data.preparation, np.unique([entry.writer for entry in entries], return_inverse=True)[1]
         self.config, self.shape = config, preparation.patch_shape(config)
-        self._pixels = [page.pixels for page in pages]
+        self.batch_shape: tuple[int, ...] = (config.batch_size, config.tuple_size, *self.shape)
+        self._pixels, self._folder = [page.pixels for page in pages], data.folder
+        self._writers = {entry.writer for entry in entries}
         self._distortable = not preparation.cell  # A larger window would take in the next character.
         rng = np.random.default_rng(config.seed)
         pools: list[list[np.ndarray]] = [[] for _ in range(max(labels) + 1)]
@@ -33,11 +36,13 @@ class Sampler:
         self.steps_a_pass = self._tuples * len(pools) // config.batch_size
         self._dealt = (-1, np.empty(0), np.empty(0))
 
-    @classmethod
-    def of(cls, config: Config, data: TrainingData) -> Sampler:
-        entries, pages = zip(*data.fitted, strict=True)
-        labels = np.unique([entry.writer for entry in entries], return_inverse=True)[1]
-        return cls(config, data.preparation, pages, labels.tolist())
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process maps the pages for itself."""
+        return vars(self) | {"_pixels": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._pixels = [page.pixels for entry, page in mapped_pages(self._folder) if entry.writer in self._writers]
 
     def batch(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         """Tuples of uint8 patches, and their writers."""

@@ -1,8 +1,9 @@
 """Gradient steps on one network, and the state needed to take them up again."""
 
 import math
+import weakref
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +14,13 @@ from keras import ops
 from widtune.config import Config
 from widtune.data_prep.errors import WidtuneError
 from widtune.models import Network, choose_precision
-from widtune.models.devices import use_xla
+from widtune.models.devices import has_gpu, use_xla
+from widtune.recognition.threads import cores
+from widtune.training.feeder import Feeder
 from widtune.training.sampler import Sampler
 
 WARM_UP = 0.03
+MOST_FEEDERS = 12
 
 
 def budget(sampler: Sampler) -> tuple[int, int]:
@@ -42,13 +46,15 @@ class Trainer:
         )
         self.model.optimizer.build(self.model.trainable_variables)
         self._writers = self.model.output_shape[-1]
+        self._feeder: Feeder | None = None
 
     def train(self, until: int) -> Iterator[float]:
-        """Yields the loss after each step. The next batch is cut while the last one trains."""
-        with ThreadPoolExecutor(1) as executor:
-            coming = executor.submit(self.sampler.batch, self.step)
-            while self.step < until:
-                batch, coming = coming.result(), executor.submit(self.sampler.batch, self.step + 1)
+        """Yields the loss after each step. A CPU's steps take thirty times as long as cutting their batches."""
+        if self._feeder is None:
+            self._feeder = Feeder(self.sampler, min(cores() - 1, MOST_FEEDERS) if has_gpu() else 0)
+            weakref.finalize(self, self._feeder.close)
+        with closing(self._feeder.batches(range(self.step, until))) as batches:
+            for batch in batches:
                 loss = self.train_on(*batch)
                 self.step += 1
                 if not math.isfinite(loss):

@@ -21,24 +21,55 @@ from widtune.training.validation import validate
 CURVE_POINTS = 10
 SAVE_SECONDS = 120
 TELL_SECONDS = 2
+SCORING_COST = 0.1
+"""Of a pixel, against training on one."""
 
 Report = dict[str, Any]
+
+
+def open_trial(config: Config, data: TrainingData, cache: Path) -> Trial | UntrainedTrial:
+    return (Trial if config.trains else UntrainedTrial)(config, data, cache)
+
+
+class UntrainedTrial:
+    """A config with no net of its own has one round. Its blocks are fitted once a search, so most cost seconds."""
+
+    def __init__(self, config: Config, data: TrainingData, cache: Path) -> None:
+        self.config, self.data, self.cache = config, data, cache
+        self.reports: list[Report] = []
+
+    def run(self, save: Callable[[bytes], object] = lambda _: None, *_: object) -> Iterator[Report]:
+        if not self.reports:
+            start, figures = time.monotonic(), validate(self.config, None, self.data, self.cache)
+            spent = dict.fromkeys(("seconds", "scoring_seconds"), time.monotonic() - start)
+            nothing = {"round": 0, "step": 0, "megapixels": 0.0, "losses": []}
+            self.reports = [{**nothing, **spent, "progress": 1.0, "kept": figures, "complete": True, "last": True}]
+            save(json.dumps(self.reports).encode())
+        yield from self.reports
+
+    def restore(self, checkpoint: bytes) -> None:
+        self.reports = json.loads(checkpoint)
+
+    def kept_network(self) -> None:
+        return None
 
 
 class Trial:
     def __init__(self, config: Config, data: TrainingData, cache: Path) -> None:
         self.config, self.data, self.cache = config, data, cache
         self.network = Network.build(config, len(data.writers) - len(data.strangers), data.preparation.levels)
-        self.trainer = Trainer(self.network, Sampler.of(config, data))
+        self.trainer = Trainer(self.network, Sampler(config, data))
         self.reports: list[Report] = []
         self._best: list[np.ndarray] = []
         self._seconds = 0.0
 
     @property
     def stops(self) -> list[int]:
-        """The step at which each round ends."""
-        epochs = self.config.epochs
-        shares = [epoch / epochs for epoch in range(1, epochs + 1)] if epochs else RUNGS
+        """The step at which each round ends. No early one is scored where that would cost more than it could save."""
+        epochs, budget = self.config.epochs, self.trainer.steps * self.trainer.pixels_a_step
+        scored = sum(page.pixels.size for _, page in (*self.data.train, *self.data.queries))
+        rungs = [share for share in RUNGS if share == 1 or share * budget > scored * SCORING_COST]
+        shares = [epoch / epochs for epoch in range(1, epochs + 1)] if epochs else rungs
         return sorted({math.ceil(round(share * self.trainer.steps, 6)) for share in shares})
 
     def run(
@@ -69,7 +100,7 @@ class Trial:
                     save(self.checkpoint())
             trained = time.monotonic()
             # Out of time, the user is waiting: keep what the winner's model would otherwise fit again.
-            figures = validate(self.network, self.data, self.cache, keep=time.time() > deadline)
+            figures = validate(self.config, self.network, self.data, self.cache, keep=time.time() > deadline)
             self._seconds += time.monotonic() - mark
             scoring = time.monotonic() - trained + (self.reports[-1]["scoring_seconds"] if self.reports else 0)
             report = self._report(figures, first, losses, time.time() > deadline)
