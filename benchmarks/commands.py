@@ -1,12 +1,14 @@
 """How long each command takes, and how time and memory grow with the data."""
 
+import json
+import subprocess
 import sys
 import time
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from measuring import WINNER, read_manifest, settings, timed, widtune
+from measuring import read_manifest, settings, timed, widtune
 from PIL import Image
 
 
@@ -26,6 +28,8 @@ def commands(data: Path, folder: Path) -> None:
         ("identify", [first], chosen),
         ("identify", [first], {"known": among, **chosen}),
         ("verify", [first, second], chosen),
+        ("verify", [first], {"known": among, **chosen}),
+        ("cluster", [among], chosen),
         ("retrieve", [first], {"among": among, **chosen}),
         ("explain", [first], {"out": report, **chosen}),
         ("embed", [first], {"out": folder / "embeddings.npz", **chosen}),
@@ -37,6 +41,8 @@ def commands(data: Path, folder: Path) -> None:
             getattr(api, name)(*arguments, **keywords, workspace=workspace)
         call, given = time.perf_counter() - start, " ".join(Path(option).name for option in options)
         print(f"{name} {given}: {line:.2f} s as a command, {call:.2f} s as a second Python call", flush=True)
+
+    _server(file, workspace, first, second)
 
     # These change the model, so each runs once, and the writer who is added is forgotten again.
     stranger = sorted(among.rglob("*.png"))[0]
@@ -56,6 +62,40 @@ def commands(data: Path, folder: Path) -> None:
         Image.fromarray((grey[..., None] * shade).astype(np.uint8)).save(photos / f"{number}.jpg", quality=90)
     run = widtune(workspace, "identify", photos, "--model", model, memory=True)
     print(f"identify, 24 photos of 12 megapixels: {run.seconds:.0f} s, {run.gigabytes:.1f} GB")
+
+
+def _server(file: str, workspace: Path, *images: str) -> None:
+    import httpx
+    import psutil
+
+    first, second = (Path(image).read_bytes() for image in images)
+    command = [
+        sys.executable,
+        "-m",
+        "widtune",
+        "serve",
+        "--model",
+        file,
+        "--port",
+        "0",
+        "--json",
+        "--workspace",
+        workspace,
+    ]
+    with psutil.Popen(command, stdout=subprocess.PIPE) as server, httpx.Client(timeout=60) as client:
+        try:
+            url = json.loads(server.stdout.readline())["url"]
+            for path, body in (
+                ("identify", {"content": first}),
+                ("embed", {"content": first}),
+                ("verify", {"files": {"first": first, "second": second}}),
+            ):
+                seconds = min(
+                    client.post(f"{url}/{path}", **body).raise_for_status().elapsed.total_seconds() for _ in range(10)
+                )
+                print(f"POST /{path}: {seconds:.2f} s; the server then holds {server.memory_info().rss / 1e6:.0f} MB")
+        finally:
+            server.terminate()
 
 
 def large_gallery(data: Path, folder: Path) -> None:
@@ -105,7 +145,7 @@ def scale(_: Path, folder: Path) -> None:
         run, name = partial(widtune, folder / f"scale-{time.time_ns()}", memory=True), f"writers{writers}"
         runs = {
             "prepare": run("prepare", write_manifest(folder / f"{name}.csv", rows[: 2 * writers])),
-            "search": run("search", "general", "--data", name, "--trials", 1, *settings(**WINNER, megapixels=0)),
+            "search": run("search", "general", "--data", name, "--trials", 1, *settings(refit="codebook")),
             "identify": run("identify", *(row["image"] for row in rows[1 : 2 * writers : 2]), "--model", f"{name}/1"),
         }
         print(

@@ -12,23 +12,24 @@ from pathlib import Path
 
 import numpy as np
 from measuring import Rows, arabic_rows, read_manifest
-from PIL import Image
 
 from widtune.api.known import SIZE_WRITERS
 from widtune.api.session import opened
-from widtune.data_prep.images import find_images, read_pages
-from widtune.data_prep.layouts import open_source
-from widtune.data_prep.splits import group
+from widtune.data_prep.errors import WidtuneError
+from widtune.data_prep.images import find_images, pictures
+from widtune.data_prep.pictures import Picture
 from widtune.evaluation.corpus import evenly
 from widtune.evaluation.metrics import cllr, equal_error_rate, rate
 from widtune.recognition.gallery import Entry, Gallery
 from widtune.recognition.identifier import Identifier, gallery_of
+from widtune.recognition.reading import read_hands
 from widtune.recognition.threads import in_threads
 from widtune.recognition.verification import Specimen, log_ratio
 
 SIZES = (1, 2, 3, 5, 10, 30, 100)
 RATES = (0.01, 0.05, 0.2)
 LEAST_DRAWS = 20
+NO_LAYOUT = ("none",)
 STRANGERS = 900
 """Queries, for each size of gallery."""
 
@@ -46,13 +47,23 @@ def base() -> Identifier:
         return session.model("base", needs_writers=False).identifier
 
 
+def page_of(picture: Picture, writer: str, name: str = "", zones: tuple[str, ...] = ()) -> Page | None:
+    """None where no handwriting is found."""
+    try:
+        grey = read_hands(base().reading(zones), picture)[0].picture.grey
+    except WidtuneError as error:
+        print(f"  {name}: {error}")
+        return None
+    return Page(writer, name, Specimen(base(), [grey]))
+
+
 @cache
-def _page(image: str, writer: str) -> Page:
-    return Page(writer, Path(image).name, Specimen(base(), read_pages(Path(image))[:1]))
+def _page(image: str, writer: str, zones: tuple[str, ...]) -> Page | None:
+    return page_of(next(pictures(Path(image))), writer, Path(image).name, zones)
 
 
-def pages(rows: Rows) -> list[Page]:
-    return list(in_threads(lambda row: _page(row["image"], row["writer"]), rows))
+def pages(rows: Rows, zones: tuple[str, ...] = ()) -> list[Page]:
+    return list(filter(None, in_threads(lambda row: _page(row["image"], row["writer"], zones), rows)))
 
 
 def folder_rows(folder: Path, writers: Iterable[str] | None = None) -> Rows:
@@ -113,7 +124,7 @@ def by_size(label: str, known: Sequence[Page], queries: Sequence[Page]) -> None:
         print(f"  {size:4}  {np.mean(right):6.1%}  {np.mean(wrong):5.1%}  {shares}", flush=True)
 
 
-def pairs(label: str, chosen: Iterable[tuple[Page, Page]], most: int = 3000) -> None:
+def pairs(label: str, chosen: Iterable[tuple[Page, Page]], most: int = 2000) -> None:
     kinds: dict[bool, list[tuple[Page, Page]]] = {True: [], False: []}
     for one, other in chosen:
         kinds[one.writer == other.writer].append((one, other))
@@ -147,14 +158,14 @@ def lone_page(label: str, others: Identifier, collection: Sequence[Page]) -> Non
     print(f"{label}: {np.mean(named):.1%} of {len(named)} strangers named", flush=True)
 
 
-def _iam(data: Path) -> tuple[list[Page], dict[str, list[Page]]]:
+def iam(data: Path) -> tuple[list[Page], dict[str, list[Page]]]:
     manifests = {kind: data / "iam287" / f"{kind}.csv" for kind in ("pages", "short")}
     known = pages(read_manifest(manifests["pages"], "train"))
     return known, {kind: pages(read_manifest(path, "test")) for kind, path in manifests.items()}
 
 
 def sizes(data: Path, _: Path) -> None:
-    known, queries = _iam(data)
+    known, queries = iam(data)
     arabic = pages(arabic_rows(data))
     for label, gallery, asked in (
         *((f"iam287 {kind}", known, asked) for kind, asked in queries.items()),
@@ -167,33 +178,18 @@ def sizes(data: Path, _: Path) -> None:
 
 def sources(data: Path, _: Path) -> None:
     """Of `copiste`, only writers who were not trained on are at hand, and those calibrated the model."""
-    others, trained = knowing(_iam(data)[0]), base().cohort.members
-    wills = pages(read_manifest(data / "open" / "wills.csv"))
+    others, trained = knowing(iam(data)[0]), base().cohort.members
+    wills = pages(read_manifest(data / "open" / "wills.csv"), NO_LAYOUT)
     sittings = pages(folder_rows(data / "open" / "csafe", ["w0001", "w0002"]))
     copiste = [row for row in folder_rows(data / "open" / "copiste") if row["writer"] not in trained]
     for label, collection in (
         ("wills", wills),
-        ("medieval", pages(folder_rows(data / "open" / "medieval")[::2])),
+        ("medieval", pages(folder_rows(data / "open" / "medieval"), NO_LAYOUT)[::2]),
         ("copiste", pages(copiste[:50])),
         ("csafe", pages(folder_rows(data / "csafe"))),
     ):
         lone_page(f"One page of {label} beside iam287", others, collection)
-    errors("wills", *(pages(read_manifest(data / "open" / "wills.csv", split)) for split in ("train", "test")))
     pairs("wills", combinations(wills, 2))
+    pairs("wills with ALTO", combinations(pages(read_manifest(data / "open" / "wills.csv")), 2))
     apart = ((one, other) for one, other in combinations(sittings, 2) if one.name[6:9] != other.name[6:9])
     pairs("w0001 and w0002 across sittings", apart)
-
-
-def rescaled(data: Path, folder: Path) -> None:
-    """Each writer's third form, which iam287 does not use, as if scanned at other resolutions."""
-    known = pages(read_manifest(data / "iam287" / "pages.csv", "train"))
-    forms = group(open_source(data / "iam")[1], lambda sample: sample.writer or "")
-    for zoom in (0.5, 0.75, 1, 1.33, 2):
-        rows = []
-        for writer, own in ((writer, own) for writer, own in forms.items() if len(own) > 2):
-            form = Image.open(sorted(sample.path for sample in own)[2]).convert("L")
-            form.resize((round(form.width * zoom), round(form.height * zoom))).save(
-                scan := folder / f"{writer}-{zoom}.png"
-            )
-            rows.append({"image": str(scan), "writer": writer})
-        errors(f"Zoom {zoom}", known, pages(rows))

@@ -16,9 +16,6 @@ import psutil
 
 Rows = list[dict[str, str]]
 
-WINNER = {"aggregator": "average", "tuple_size": 2, "patch_size": 40, "patch_count": 1000}
-"""The config that the default `iam_patches` search chose."""
-
 
 @dataclass(frozen=True)
 class Run:
@@ -30,8 +27,8 @@ class Run:
     """The CPU seconds of the command's own process."""
 
 
-def timed(*command: object, memory: bool = False) -> Run:
-    """Gauging the `memory` slows a command of many processes."""
+def timed(*command: object, memory: bool = False, allowed: int = 0) -> Run:
+    """Gauging the `memory` slows a command of many processes. An exit code up to `allowed` is no failure."""
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         start, peak, cpu, look = time.perf_counter(), 0, 0.0, 0.0
         process = psutil.Popen(list(map(str, command)), stdout=output, stderr=errors)
@@ -46,13 +43,15 @@ def timed(*command: object, memory: bool = False) -> Run:
                 process.wait(0.02)
         seconds = time.perf_counter() - start
         output.seek(0), errors.seek(0)
-        if process.returncode:
+        if not 0 <= process.returncode <= allowed:
             raise SystemExit(f"{command} failed: {errors.read().decode()[-2000:]}")
         return Run(json.load(output) if "--json" in command else None, seconds, peak / 2**30, cpu)
 
 
-def widtune(workspace: Path, *arguments: object, memory: bool = False) -> Run:
-    return timed(sys.executable, "-m", "widtune", *arguments, "--workspace", workspace, "--json", memory=memory)
+def widtune(workspace: Path, *arguments: object, memory: bool = False, allowed: int = 0) -> Run:
+    return timed(
+        sys.executable, "-m", "widtune", *arguments, "--workspace", workspace, "--json", memory=memory, allowed=allowed
+    )
 
 
 def settings(**values: object) -> list[str]:
@@ -71,14 +70,6 @@ def write_manifest(path: Path, rows: Iterable[dict[str, str]]) -> Path:
         writer.writeheader()
         writer.writerows(rows)
     return path
-
-
-def trained(workspace: Path, name: str, source: Path, seed: int = 0) -> str:
-    """The winning config, trained on a source unless the workspace already has it."""
-    if name not in [row["model"] for row in widtune(workspace, "models").result]:
-        options = ["--data", source, "--name", name, "--seed", seed, "--trials", 1, "--restart"]
-        widtune(workspace, "search", "general", *options, *settings(**WINNER))
-    return f"{name}/1"
 
 
 def arabic_rows(data: Path) -> Rows:

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import commands
 import galleries
+import grouping
+import messy
 import papers
-import production
 import searching
 import throughput
 import versus_baseline
@@ -19,16 +20,21 @@ PARTS = {
     "speed": versus_baseline.speed,
     "sizes": galleries.sizes,
     "sources": galleries.sources,
-    "rescaled": galleries.rescaled,
+    "archives": messy.archives,
+    "turned": messy.turned,
+    "hands": messy.two_hands,
+    "photographs": versus_baseline.photographs,
+    "groups": grouping.groups,
+    "rival_groups": grouping.rival_groups,
+    "many": grouping.many_pages,
+    "search": searching.default,
+    "search_arabic": searching.arabic,
     "large": commands.large_gallery,
-    "accuracy": versus_baseline.accuracy,
-    "arabic": versus_baseline.arabic,
-    "production": production.open_set,
-    "few": production.few_writers,
+    "baseline": versus_baseline.accuracy,
     "papers": papers.reduced,
     "throughput": throughput.training,
     "nguyen": throughput.nguyen,
-    "pruning": searching.pruning,
+    "feeding": throughput.feeding,
     "nodes": searching.nodes,
     "overhead": searching.overhead,
     "commands": commands.commands,

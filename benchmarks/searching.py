@@ -1,31 +1,70 @@
-"""What a search costs beyond its training, and what pruning and a second node save."""
+"""What the default search finds, what it costs beyond its training, and what a second node saves."""
 
 import os
 import secrets
 import tempfile
+import time
 from pathlib import Path
+from statistics import median
 
-from measuring import read_manifest, settings, widtune, write_manifest
+from measuring import arabic_rows, read_manifest, settings, widtune, write_manifest
 
 
-def pruning(data: Path, folder: Path) -> None:
-    """Sixteen trials on 24 writers of iam287, against the same configs run whole in fresh workers."""
-    rows = read_manifest(data / "iam287" / "dev.csv")
-    writers = sorted({row["writer"] for row in rows if row["split"] == "test"})[:24]
-    manifest = write_manifest(folder / "small.csv", (row for row in rows if row["writer"] in writers))
-    workspace = folder / "pruning"
-    widtune(workspace, "prepare", manifest)
-    search = ["search", "general", "--data", "small", "--trials", 16, "--restart", *settings(megapixels=100)]
-    pruned = widtune(workspace, *search)
-    cells = [row["settings"] for row in sorted(widtune(workspace, "runs").result, key=lambda row: row["trial"])]
-    whole = widtune(workspace, *search, *settings(cells=cells, early_stopping=False, reuse_workers=False))
-    for name, run in (("Pruned", pruned), ("Whole", whole)):
-        scores = {split: run.result[split] for split in ("validation", "test")}
-        print(
-            f"{name}: {run.seconds:.0f} s; "
-            + ", ".join(f"{split} {of['top1']:.1%} of {of['queries']}" for split, of in scores.items())
-        )
-    print(f"Ratio {whole.seconds / pruned.seconds:.2f}")
+def _errors(workspace: Path, model: str, manifest: Path) -> str:
+    """Through the path of `identify`, without the time that the pairs of `evaluate` take."""
+    from widtune.api.evaluating import labelled_pages
+    from widtune.api.session import opened
+    from widtune.evaluation.protocols import ask
+
+    with opened(workspace) as session:
+        identifier = session.model(model).identifier
+        outcomes = ask(identifier, labelled_pages(session, identifier, manifest).queries, as_strangers=False)
+    named = [outcome.rank == 1 for outcome in outcomes if outcome.named]
+    wrong = sum(outcome.rank != 1 for outcome in outcomes)
+    return f"{wrong} errors in {len(outcomes)}; {sum(named)} named rightly, {len(named) - sum(named)} wrongly"
+
+
+def _search(workspace: Path, source: Path, short: Path, *options: object) -> dict:
+    name = widtune(workspace, "prepare", source).result["name"]
+    run = widtune(workspace, "search", "general", "--data", name, "--restart", *options)
+    result = run.result
+    print(
+        f"{result['trials']} trials in {run.seconds:.0f} s. Winner {result['searched']}. Validation "
+        f"{result['validation']['top1']:.1%}, base {result['base']['top1']:.1%}; test {result['test']['top1']}.\n"
+        f"  Short queries: {_errors(workspace, f'{name}/{result["version"]}', short)}",
+        flush=True,
+    )
+    return result
+
+
+def default(data: Path, folder: Path) -> None:
+    """The default search on iam287's training pages, and its winning config with two more seeds."""
+    source = write_manifest(folder / "iam287.csv", read_manifest(data / "iam287" / "pages.csv", "train"))
+    arguments = (folder / "searches", source, data / "iam287" / "short.csv")
+    result = _search(*arguments)
+    print(*(effect["sentence"] for effect in result["effects"].values()), sep="\n")
+    for seed in (1, 2):
+        _search(*arguments, "--seed", seed, "--trials", 1, *settings(**result["searched"]))
+
+
+def arabic(data: Path, folder: Path) -> None:
+    """Against base, on short queries that are cut from each writer's second paragraph."""
+    from PIL import Image
+
+    from widtune.data_prep.cleanup import ink_mask, writing_size
+    from widtune.data_prep.images import read_pages
+    from widtune.evaluation.corpus import short_queries
+
+    rows, strips = arabic_rows(data), []
+    size = median(writing_size(ink_mask(read_pages(Path(row["image"]))[0])) for row in rows[::2])
+    for row in rows[1::2]:
+        for number, (strip,) in enumerate(short_queries(read_pages(Path(row["image"])), size, False, 3)):
+            Image.fromarray(strip).save(file := folder / f"arabic-{row['writer']}-{number}.png")
+            strips.append({**row, "image": str(file)})
+    source, short = write_manifest(folder / "arabic.csv", rows[::2]), write_manifest(folder / "strips.csv", strips)
+    widtune(workspace := folder / f"arabic-{time.time_ns()}", "enroll", source, "--model", "plain", "--from", "base")
+    print(f"base: {_errors(workspace, 'plain', short)}", flush=True)
+    _search(workspace, source, short)
 
 
 def nodes(_: Path, folder: Path) -> None:
@@ -64,7 +103,12 @@ def overhead(_: Path, folder: Path) -> None:
 
     scans = write_collection(folder / "few", writers=4, pages=3, lines=2)
     tiny = settings(
-        decision="mean", query_patches=1, megapixels=0.001, batch_size=4, learning_rate={"low": 1e-4, "high": 1e-2}
+        refit="net",
+        decision="mean",
+        query_patches=1,
+        megapixels=0.001,
+        batch_size=4,
+        learning_rate={"low": 1e-4, "high": 1e-2},
     )
     run = widtune(folder / "overhead", "search", "general", "--data", scans, "--trials", 200, "--restart", *tiny)
     print(f"{run.result['trials']} trials in {run.seconds:.0f} s. The driver's CPU: {run.own_cpu / 200:.2f} s a trial")

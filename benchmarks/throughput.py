@@ -1,7 +1,9 @@
 """Training and inference speed, in patches a second."""
 
+import math
 import time
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
 from widtune.config import Config
@@ -81,3 +83,19 @@ def _against_stock(folder: Path, config: Config) -> None:
             f"{task}, {choose_precision(trial.config)}: {200 / fast:.0f} patches a second "
             f"against {200 / slow:.0f}; ratio {slow / fast:.2f}"
         )
+
+
+def feeding(_: Path, folder: Path) -> None:
+    """The input side alone, in megapixels a second, by the number of processes that cut batches."""
+    from joblib import cpu_count
+
+    from widtune.training.feeder import Feeder
+
+    punjabi = load_space(find_space("punjabi_grid")).config({"patch_size": 600, "weights": None})
+    for config, steps in ((Config(tuple_size=2, patch_size=48), 200), (punjabi, 40)):
+        sampler = _trial(folder, config).trainer.sampler
+        for processes in (0, *(2**power for power in range(cpu_count().bit_length()))):
+            with closing(Feeder(sampler, processes)) as feeder:
+                (seconds,) = _seconds(lambda feeder=feeder, steps=steps: sum(1 for _ in feeder.batches(range(steps))))
+            megapixels = steps * math.prod(sampler.batch_shape) / 1e6
+            print(f"{config.extractor}, {processes} processes: {megapixels / seconds:.0f}")

@@ -5,12 +5,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
-from measuring import Rows, arabic_rows, read_manifest, trained, widtune, write_manifest
-
-SEEDS = range(int(os.environ.get("SEEDS", "3")))
+from measuring import Rows, arabic_rows, read_manifest, widtune, write_manifest
 
 
 class Baseline:
@@ -59,7 +56,7 @@ def speed(data: Path, folder: Path) -> None:
         f"To production: {seconds:.1f} s; baseline {method.fit_seconds:.0f} s; ratio {method.fit_seconds / seconds:.1f}"
     )
 
-    queries = read_manifest(manifest, "test")[::3]
+    queries = read_manifest(manifest, "test")[::4]
     images, baseline_cpu = [row["image"] for row in queries], method.score(queries)[2]
     api.identify(images[0], workspace=workspace)
     start = time.process_time()
@@ -68,46 +65,29 @@ def speed(data: Path, folder: Path) -> None:
     print(f"CPU a page: {cpu:.3f} s; baseline {baseline_cpu:.3f} s; ratio {baseline_cpu / cpu:.1f}")
 
 
-def _scores(workspace: Path, name: str, queries: list[Path]) -> list[dict]:
-    """The identification figures of `evaluate`, without the time that its pairs take."""
-    from widtune.api.evaluating import labelled_pages
-    from widtune.api.session import opened
-    from widtune.evaluation.protocols import ask, closed_set, net_alone
+def photographs(data: Path, folder: Path) -> None:
+    """The CPU time of an archive's photograph, with no layout."""
+    from widtune import api
 
-    with opened(workspace) as session:
-        model = session.load(session.registry.resolve(name))
-        outcomes = [
-            ask(model, labelled_pages(session, model, source).queries, as_strangers=False) for source in queries
-        ]
-    return [{"test": closed_set(asked), "test_net_alone": net_alone(model, asked)} for asked in outcomes]
-
-
-def _report(name: str, results: list[dict], baseline: tuple[int, int, float]) -> None:
-    count = results[0]["test"]["queries"]
-    errors = [round(count * (1 - result["test"]["top1"])) for result in results]
-    print(f"{name}, {count} queries: errors {errors}, top-1 {1 - fmean(errors) / count:.1%}", end="")
-    print(f", net alone {fmean(result['test_net_alone']['top1'] for result in results):.1%}")
-    print(f"  intervals {[[round(100 * end, 1) for end in result['test']['interval']] for result in results]}")
-    for part in ("other_sheet", "same_sheet"):
-        if queries := results[0]["test"][part]["queries"]:
-            print(f"  {part}, {queries} queries: {fmean(result['test'][part]['top1'] for result in results):.1%}")
-    print(f"  baseline: {baseline[0]} errors ({1 - baseline[0] / count:.1%}), {baseline[1]} with ridge", end="")
-    print(f"; ours are {fmean(errors) / baseline[0]:.2f} of the first", flush=True)
+    known, queries = (read_manifest(data / "open" / "wills.csv", split)[:12] for split in ("train", "test"))
+    baseline_cpu, workspace = Baseline(known[:2]).score(queries)[2], folder / f"photographs-{time.time_ns()}"
+    api.enroll(
+        write_manifest(folder / "wills.csv", known),
+        model="wills",
+        start_from="base",
+        zones=["none"],
+        workspace=workspace,
+    )
+    api.identify(known[0]["image"], workspace=workspace)
+    start = time.process_time()
+    api.identify([row["image"] for row in queries], zones=["none"], workspace=workspace, progress=False)
+    cpu = (time.process_time() - start) / len(queries)
+    print(f"CPU a photograph: {cpu:.3f} s; baseline {baseline_cpu:.3f} s; ratio {baseline_cpu / cpu:.1f}")
 
 
-def accuracy(data: Path, folder: Path) -> None:
-    """The winning config, trained once a seed on iam287's training pages."""
-    pages, short = data / "iam287" / "pages.csv", data / "iam287" / "short.csv"
-    models = [trained(folder / "iam287", f"seed{seed}", pages, seed) for seed in SEEDS]
-    results = [_scores(folder / "iam287", model, [pages, short]) for model in models]
-    for place, manifest in enumerate((pages, short)):
-        baseline = _iam_baseline(data).score(read_manifest(manifest, "test"))
-        _report(manifest.stem, [result[place] for result in results], baseline)
-
-
-def arabic(data: Path, folder: Path) -> None:
+def accuracy(data: Path, _: Path) -> None:
+    """The baseline's own errors."""
     rows = arabic_rows(data)
-    manifest = write_manifest(folder / "arabic.csv", rows)
-    models = [trained(folder / "arabic", f"seed{seed}", manifest, seed) for seed in SEEDS]
-    results = [_scores(folder / "arabic", model, [manifest])[0] for model in models]
-    _report("Arabic", results, Baseline(rows[::2]).score(rows[1::2]))
+    for name in ("pages", "short"):
+        print(name, _iam_baseline(data).score(read_manifest(data / "iam287" / f"{name}.csv", "test"))[:2])
+    print("arabic", Baseline(rows[::2]).score(rows[1::2])[:2])

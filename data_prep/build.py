@@ -15,6 +15,7 @@ from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.layouts import Layout, Sample
 from widtune.data_prep.lines import divide, tight_crop
 from widtune.data_prep.names import as_text, case_warnings
+from widtune.data_prep.pictures import SEVERAL_HANDS, Finder, Picture
 from widtune.data_prep.records import (
     SPLITS,
     Dataset,
@@ -39,11 +40,14 @@ def build(
     samples: list[Sample],
     earlier: Dataset | None,
     crop_forms: bool,
+    finder: Finder | None,
     spool: Spool,
     run: Callable[..., Any],
 ) -> dict[str, Any]:
     """Write the shards and the contact sheet, and return the fields that describe them."""
-    outcomes = run("Reading pages", partial(_read, root=root, crop_forms=crop_forms, spool=spool), samples)
+    outcomes = run(
+        "Reading pages", partial(_read, root=root, crop_forms=crop_forms, finder=finder, spool=spool), samples
+    )
     read = [item for outcome in outcomes for item in outcome]
     sheets, repeats = drop_repeats([item for item in read if isinstance(item, Sheet)])
     skipped = [item for item in read if isinstance(item, Skipped)] + repeats
@@ -51,7 +55,7 @@ def build(
         causes = "; ".join(f"{item.file}: {item.cause}" for item in skipped[:3])
         raise WidtuneError(f"No page under {root} can be used ({len(skipped)} skipped). {causes}")
     placed = assign_splits(sheets, protocol=layout.protocol, earlier=earlier.records if earlier else ())
-    warnings = case_warnings(sheet.writer for sheet in placed)
+    warnings = case_warnings(sheet.writer for sheet in placed) + [item for item in read if isinstance(item, str)]
     if unused := len(sheets) - len(placed):
         warnings.append(f"{unused} pages are unused: the protocol takes {len(layout.protocol)} of a writer.")
     # A set with no training page at all is a list of queries for `evaluate`, and stays whole.
@@ -67,7 +71,14 @@ def build(
     ]
     records.sort(key=lambda record: (SPLITS.index(record.split), record.writer, record.digest))
     facts = [(r.digest, r.writer, r.split, r.character, r.other_sheet, r.reserved) for r in records]
-    draw_contact_sheet(spool.folder, ((record, spool.get(record.digest)) for record in choose_pages(records)))
+    files = {_source(sample, root): sample for sample in samples}
+
+    def as_scanned(record: PageRecord) -> tuple[Picture, Picture]:
+        scan = next(one for one in files[record.source].read(crop_forms=crop_forms) if one.number == record.page)
+        return scan, finder(scan) if finder else scan
+
+    shown = [(record, spool.get(record.digest)) for record in choose_pages(records)]
+    draw_contact_sheet(spool.folder, shown, None if records[0].character else as_scanned)
     return {
         "content_hash": hashlib.sha256(repr(facts).encode()).hexdigest(),
         "characters": records[0].character is not None,
@@ -79,16 +90,27 @@ def build(
     }
 
 
-def _read(sample: Sample, *, root: Path, crop_forms: bool, spool: Spool) -> list[Sheet | Skipped]:
-    source = relative_name(sample.path, root)
-    outcome: list[Sheet | Skipped] = []
+def _source(sample: Sample, root: Path) -> str:
+    return relative_name(sample.path, root) + (f" [{sample.region}]" if sample.region else "")
+
+
+def _read(
+    sample: Sample, *, root: Path, crop_forms: bool, finder: Finder | None, spool: Spool
+) -> list[Sheet | Skipped | str]:
+    """Its pages, those that are of no use, and warnings."""
+    source = _source(sample, root)
+    outcome: list[Sheet | Skipped | str] = []
     try:
-        for number, page in sample.read(crop_forms=crop_forms):
+        for scan in sample.read(crop_forms=crop_forms):
+            number = scan.number
+            name = source if number == 1 else f"{source}, page {number}"
             try:
-                mask = require_ink(page)
+                found = finder(scan) if finder and not sample.character else scan
+                mask = require_ink(page := found.grey)
             except WidtuneError as error:
-                outcome.append(Skipped(source if number == 1 else f"{source}, page {number}", str(error)))
+                outcome.append(Skipped(name, str(error)))
                 continue
+            outcome += [f"{name}: {SEVERAL_HANDS}."] * (found.hands > 1)
             cropped = page if sample.character else tight_crop(page, mask)
             outcome.append(
                 Sheet(
@@ -96,7 +118,7 @@ def _read(sample: Sample, *, root: Path, crop_forms: bool, spool: Spool) -> list
                     source=source,
                     page=number,
                     digest=spool.put(cropped),
-                    sheet_digest=page_digest(page),
+                    sheet_digest=page_digest(scan.grey),
                     shape=(cropped.shape[0], cropped.shape[1]),
                     ink=int(np.count_nonzero(mask)),
                     document=sample.document,

@@ -12,7 +12,7 @@ from widtune.data_prep.rules import CELL, clipped_rules, erase_rule, find_rules
 BLANK = "the page is blank: no handwriting was found on it"
 
 _NEIGHBOURS = np.ones((3, 3), bool)
-_CHARACTER_SIDE = 128
+CHARACTER_SIDE = 128
 """An image no larger than this is one character, with no room for a border or a rule."""
 
 
@@ -24,12 +24,17 @@ def otsu_mask(page: np.ndarray) -> np.ndarray:
 def ink_mask(page: np.ndarray) -> np.ndarray:
     """True on the handwriting alone: not on shadows, rules, borders or specks. All False on a blank page."""
     mask = page < 128 if is_bilevel(page) else _darker_than_paper(page)
-    if max(page.shape) <= _CHARACTER_SIDE:
+    if max(page.shape) <= CHARACTER_SIDE:
         return mask if 4 <= np.count_nonzero(mask) < mask.size else np.zeros_like(mask)
     _erase_borders(mask)
     counts = ink_counts(mask, CELL)
-    cells = counts > 0
-    ruled = False
+    _erase_specks(mask, ink_counts(mask, CELL) if erase_rules(mask, counts > 0) else counts)
+    return mask
+
+
+def erase_rules(mask: np.ndarray, cells: np.ndarray | None = None) -> bool:
+    """In place. Returns whether there were any."""
+    cells, ruled = pool(mask, CELL, np.logical_or) if cells is None else cells, False
     for view, view_cells in ((mask, cells), (mask.T, cells.T)):
         rules = find_rules(view, view_cells)
         # A lone line in a strip is the writer's own underline or baseline, unless it runs from end to end.
@@ -38,8 +43,7 @@ def ink_mask(page: np.ndarray) -> np.ndarray:
         for rule in [*rules, *clipped_rules(rules, len(view))]:
             erase_rule(view, rule)
             ruled = True
-    _erase_specks(mask, ink_counts(mask, CELL) if ruled else counts)
-    return mask
+    return ruled
 
 
 def require_ink(page: np.ndarray) -> np.ndarray:
@@ -50,7 +54,7 @@ def require_ink(page: np.ndarray) -> np.ndarray:
     return mask
 
 
-def skew_angle(mask: np.ndarray) -> float:
+def skew_angle(mask: np.ndarray, reach: int = 10) -> float:
     """The slope of the text lines in degrees, positive where they rise to the right.
 
     Pillow's `rotate(-angle)` levels them.
@@ -67,7 +71,7 @@ def skew_angle(mask: np.ndarray) -> float:
         levelled = heights + columns * np.tan(np.radians(angle))
         return float(np.square(np.bincount((levelled - levelled.min()).astype(int), weights)).sum())
 
-    coarse = max(np.arange(-10.0, 10.1), key=sharpness)
+    coarse = max(np.arange(-reach, reach + 0.1), key=sharpness)
     return round(float(max(coarse + np.linspace(-0.8, 0.8, 9), key=sharpness)), 1)
 
 
@@ -135,7 +139,7 @@ def _darker_than_paper(page: np.ndarray) -> np.ndarray:
 def _erase_borders(mask: np.ndarray) -> None:
     """Clear the ink that runs inward from an edge, where much of that edge is dark."""
     sides = (mask, mask[::-1], mask.T, mask.T[::-1])
-    views = [view for view in sides if view.shape[1] > _CHARACTER_SIDE and view[0].mean() > 0.4]
+    views = [view for view in sides if view.shape[1] > CHARACTER_SIDE and view[0].mean() > 0.4]
     for view, border in [(view, np.logical_and.accumulate(view, axis=0)) for view in views]:
         view[border] = False
 

@@ -10,10 +10,10 @@ def has_form_shape(page: np.ndarray) -> bool:
     return 1.25 < page.shape[0] / page.shape[1] < 1.6 and page.shape[1] >= 400
 
 
-def crop_form(page: np.ndarray) -> np.ndarray:
-    """The handwriting of a whole form. Any other page comes back as it is."""
+def form_rows(page: np.ndarray) -> tuple[int, int] | None:
+    """The top and bottom of the handwriting of a whole form. None for any other page."""
     if not has_form_shape(page):
-        return page
+        return None
     height = len(page)
     marks = page < int(0.8 * np.median(page[::32, ::32]))
     rules = [
@@ -25,12 +25,12 @@ def crop_form(page: np.ndarray) -> np.ndarray:
     lower = [rule for rule in rules if rule.rows.mean() > 0.68 * height]
     # Ruled paper has more rules, evenly spaced. One spare allows for an underline.
     if len(upper) < 2 or not lower or len(rules) > 4:
-        return page
+        return None
     first, second, last = (rule.rows.mean() for rule in (*upper[:2], lower[0]))
     if first > 0.2 * height or last - second < 2.5 * (second - first):
-        return page
+        return None
     clearance = max(rule.thickness for rule in rules) + 2
     printed = marks[int(upper[0].rows.max()) + clearance : int(upper[1].rows.min()) - clearance]
     if not printed.size or printed.mean() < 0.01:
-        return page
-    return page[int(upper[1].rows.max()) + clearance : int(lower[0].rows.min()) - clearance].copy()
+        return None
+    return int(upper[1].rows.max()) + clearance, int(lower[0].rows.min()) - clearance

@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -14,8 +15,9 @@ from PIL import ExifTags, Image, ImageFilter, ImageOps, UnidentifiedImageError
 
 from widtune.data_prep.cleanup import BLANK, ink_mask
 from widtune.data_prep.errors import WidtuneError
-from widtune.data_prep.forms import crop_form
+from widtune.data_prep.forms import form_rows
 from widtune.data_prep.paper import is_dithered, survey
+from widtune.data_prep.pictures import Picture
 
 MOST_PIXELS = 400_000_000
 SUFFIXES = frozenset(
@@ -46,15 +48,13 @@ def read_pages(source: Path | bytes, *, crop_forms: bool = True) -> list[np.ndar
     A file with only blank pages is refused. A blank page among others keeps its place, so that page
     numbers stay true; `cleanup.require_ink` refuses it.
     """
-    pages = [page for _, page in numbered_pages(source, crop_forms=crop_forms)]
+    pages = [picture.grey for picture in pictures(source, crop_forms=crop_forms)]
     if not any(survey(page)[1] > 0.05 or ink_mask(page).any() for page in pages):
         raise WidtuneError(BLANK)
     return pages
 
 
-def numbered_pages(
-    source: Path | bytes, *, crop_forms: bool = True, only: int | None = None
-) -> Iterator[tuple[int, np.ndarray]]:
+def pictures(source: Path | bytes, *, crop_forms: bool = True, only: int | None = None) -> Iterator[Picture]:
     """What `read_pages` reads, a page at a time and numbered from 1, blank or not. `only` picks one page."""
     with _explained(), _opened(source) as file:
         head = file.read(_PDF_HEADER_BYTES)
@@ -62,12 +62,18 @@ def numbered_pages(
             raise WidtuneError("the file is empty")
         file.seek(0)
         decode = _pdf_pages if b"%PDF-" in head else _image_pages
-        for number, page in decode(file, only):
-            if is_dithered(page):
-                page = np.asarray(Image.fromarray(page).filter(ImageFilter.GaussianBlur(1.2)))
-            if survey(page)[0]:
-                page = 255 - page
-            yield number, crop_form(page) if crop_forms else page
+        for picture in decode(file, only):
+            if is_dithered(picture.grey):
+                picture = replace(
+                    picture,
+                    grey=np.asarray(Image.fromarray(picture.grey).filter(ImageFilter.GaussianBlur(1.2))),
+                    colour=None,
+                )
+            if survey(picture.grey)[0]:
+                picture = replace(picture, grey=255 - picture.grey, colour=None)
+            if crop_forms and (rows := form_rows(picture.grey)):
+                picture = picture.cropped(*rows, 0, picture.grey.shape[1])
+            yield replace(picture, path=None if isinstance(source, bytes) else Path(source))
 
 
 def _walk(folder: Path, suffixes: Collection[str], above: frozenset[Path]) -> Iterator[Path]:
@@ -140,7 +146,7 @@ def _heif() -> tuple[str]:
     return ("HEIF",)
 
 
-def _image_pages(file: BinaryIO, only: int | None) -> Iterator[tuple[int, np.ndarray]]:
+def _image_pages(file: BinaryIO, only: int | None) -> Iterator[Picture]:
     formats = _heif() if file.read(8)[4:] == b"ftyp" else _FORMATS
     file.seek(0)
     _set_pillow_limit()
@@ -153,7 +159,7 @@ def _image_pages(file: BinaryIO, only: int | None) -> Iterator[tuple[int, np.nda
     for number in _wanted(len(frames), only):
         image.seek(frames[number - 1])
         _check_size(*image.size)
-        yield number, _grey(image)
+        yield _picture(number, image)
 
 
 def _tiff_frames(image: Any) -> list[int]:
@@ -179,14 +185,16 @@ def _is_reduction(image: Any, frame: int, original: int) -> bool:
     size, thumbnails = (min(width, 64), min(height, 64)), []
     for level in (original, frame):
         image.seek(level)
-        thumbnails.append(np.asarray(Image.fromarray(_grey(image)).resize(size, Image.Resampling.BOX)).ravel())
+        thumbnails.append(
+            np.asarray(Image.fromarray(_picture(1, image).grey).resize(size, Image.Resampling.BOX)).ravel()
+        )
     return bool(np.ptp(thumbnails, axis=1).all() and np.corrcoef(thumbnails)[0, 1] > 0.9)
 
 
-def _grey(image: Image.Image) -> np.ndarray:
+def _picture(number: int, image: Image.Image) -> Picture:
     tags, (across, down) = getattr(image, "tag_v2", {}), map(float, image.info.get("dpi", (0, 0)))
     if image.format == "JPEG":
-        image.draft("L", None)
+        image.draft("YCbCr", None)  # Its first channel is the grey page, with no conversion.
     if image.getexif().get(ExifTags.Base.Orientation, 1) > 4:  # A quarter turn.
         across, down = down, across
     ImageOps.exif_transpose(image, in_place=True)
@@ -205,17 +213,21 @@ def _grey(image: Image.Image) -> np.ndarray:
         image.paste(grey, mask=alpha)
     elif image.mode == "LAB":
         image = image.getchannel("L")
-    image = image if image.mode == "L" else image.convert("L")
+    colour = None if image.mode in ("1", "L") else image if image.mode in ("RGB", "YCbCr") else image.convert("RGB")
+    image = image if image.mode == "L" else image.getchannel(0) if image.mode == "YCbCr" else image.convert("L")
+    picture = Picture(number, np.asarray(image), colour, file_size=image.size)
     # A fax's pixels are two or four times as tall as they are wide.
     if (coarse := min(across, down)) > 0 and 1.25 < max(across, down) / coarse < 4.5:
         size = round(image.width * max(1, down / across)), round(image.height * max(1, across / down))
-        image = image.resize(size, Image.Resampling.BICUBIC)
-    return np.asarray(image)
+        stretched = np.asarray(image.resize(size, Image.Resampling.BICUBIC))
+        return picture.moved(stretched, ((image.width / size[0], 0, 0), (0, image.height / size[1], 0)))
+    return picture
 
 
-def _pdf_pages(file: BinaryIO, only: int | None) -> Iterator[tuple[int, np.ndarray]]:
+def _pdf_pages(file: BinaryIO, only: int | None) -> Iterator[Picture]:
     from widtune.data_prep.pdf import Pdf
 
     with closing(Pdf(file.read(), _check_size)) as pdf:
         for number in _wanted(pdf.pages, only):
-            yield number, pdf.render(number - 1)
+            grey = pdf.render(number - 1)
+            yield Picture(number, grey, file_size=(grey.shape[1], len(grey)))

@@ -19,15 +19,23 @@ from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.layouts import Sample, open_source
 from widtune.data_prep.layouts.synthetic import MARKER
 from widtune.data_prep.lines import MARGIN
+from widtune.data_prep.pictures import Finder
 from widtune.data_prep.records import DESCRIPTION, Dataset, NewerFormatError, file_digest
 from widtune.data_prep.spool import Spool
+from widtune.data_prep.zones import files_beside
 
 RECIPE = 2
 """Raised whenever the same files would be prepared differently, so that older sets are made again."""
 
 
 def prepare(
-    source: Path, destination: Path, *, layout: str | None = None, crop_forms: bool = True, progress: bool = True
+    source: Path,
+    destination: Path,
+    *,
+    layout: str | None = None,
+    crop_forms: bool = True,
+    finder: Finder | None = None,
+    progress: bool = True,
 ) -> Dataset:
     """Prepare `source` into the folder `destination`, which is replaced whole or not at all.
 
@@ -44,7 +52,13 @@ def prepare(
             "a writer, or a CSV manifest with the columns image and writer."
         )
     root = source if source.is_dir() else source.parent
-    settings = {"recipe": RECIPE, "crop_forms": crop_forms, "margin": MARGIN, "validation_share": VALIDATION_SHARE}
+    settings: dict[str, Any] = {
+        "recipe": RECIPE,
+        "crop_forms": crop_forms,
+        "margin": MARGIN,
+        "validation_share": VALIDATION_SHARE,
+    }
+    settings |= {"finder": finder.name} if finder else {}
     run = partial(_run, progress=progress)
     synthetic = (root / MARKER).is_file() or found.name == "synthetic"
     source_hash = _source_hash(root, samples, [found.name, synthetic, settings], run)
@@ -62,7 +76,7 @@ def prepare(
             staging.mkdir()
             try:
                 with Spool(staging) as spool:
-                    contents = build(root, found, labelled, earlier, crop_forms, spool, run)
+                    contents = build(root, found, labelled, earlier, crop_forms, finder, spool, run)
                 dataset = Dataset(
                     path=staging,
                     name=destination.name,
@@ -96,10 +110,25 @@ def _run(task: str, work: Callable[[Any], Any], items: Sequence[Any], *, progres
 
 
 def _source_hash(root: Path, samples: list[Sample], settings: object, run: Callable[..., Any]) -> str:
-    files = sorted({file for sample in samples if sample.writer for file in (sample.path, *sample.parts)})
+    files = sorted(
+        {
+            file
+            for sample in samples
+            if sample.writer
+            for file in (sample.path, *sample.parts, *files_beside(sample.path))
+        }
+    )
     digest = hashlib.sha256(repr([settings, *run("Checking files", file_digest, files)]).encode())
     for sample in samples:
-        labels = (sample.writer, sample.split, sample.document, sample.page, sample.character, sample.same_sheet)
+        labels = (
+            sample.writer,
+            sample.split,
+            sample.document,
+            sample.page,
+            sample.character,
+            sample.same_sheet,
+            sample.region,
+        )
         digest.update(repr((relative_name(sample.path, root), labels)).encode())
     return digest.hexdigest()
 

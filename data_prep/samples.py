@@ -4,16 +4,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from widtune.data_prep.images import numbered_pages
+from widtune.data_prep.images import pictures
+from widtune.data_prep.pictures import Picture
 from widtune.data_prep.records import Split
+from widtune.data_prep.zones import parse_polygon
 
-Pages = Iterator[tuple[int, np.ndarray]]
+Pages = Iterator[Picture]
 
 
 def read_file(sample: Sample, crop_forms: bool) -> Pages:
-    return numbered_pages(sample.path, crop_forms=crop_forms, only=sample.page)
+    read = pictures(sample.path, crop_forms=crop_forms and not sample.region, only=sample.page)
+    return (picture.within(parse_polygon(sample.region)) for picture in read) if sample.region else read
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Sample:
     character: str | None = None
     same_sheet: bool = False
     """Known to be cut from the sheet of a training page."""
+    region: str | None = None
+    """The corners of the part of the image that is meant."""
     parts: tuple[Path, ...] = ()
     """The files that make up the page, where there are several."""
     offset: int = 0
@@ -35,7 +38,7 @@ class Sample:
     reader: Callable[[Sample, bool], Pages] = read_file
 
     def read(self, *, crop_forms: bool = True) -> Pages:
-        """The number and pixels of each page, blank or not."""
+        """Each page, blank or not."""
         return self.reader(self, crop_forms)
 
 

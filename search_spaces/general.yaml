@@ -13,7 +13,7 @@ fixed:
 
 search:
   # Trials that train no net share their blocks, and most of them cost a second or two.
-  refit: {values: [codebook, net, none], shares: [8, 3, 1], when: {weights: base}}
+  refit: {values: [codebook, net, none], shares: [17, 5, 2], when: {weights: base}}
   refit_scale: {values: [1, 1.35], when: {weights: base, refit: [codebook, net]}}
   base_weight: {values: [0, 0.5, 1, 2], when: {weights: base, refit: [codebook, net]}}
   second_scale: {values: [null, 1.35], when: {weights: base}}

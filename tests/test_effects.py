@@ -26,9 +26,14 @@ def test_a_planted_effect_is_found_within_its_interval():
 
 @pytest.mark.parametrize("name", ["idle", "rate"])
 def test_a_setting_that_does_nothing_is_seldom_called_clear(name):
-    effects = [effect_of(name, search(seed, 12), 1500) for seed in range(20)]
-    assert sum(effect["clear"] for effect in effects) <= 2
+    effects = [effect_of(name, search(seed, 12), 1500) for seed in range(60)]
+    assert sum(effect["clear"] for effect in effects) <= 6
     assert all(effect["clear"] != ("no difference beyond noise" in effect["sentence"]) for effect in effects)
+
+
+def test_a_whole_number_is_the_same_value_as_its_float():
+    effect = effect_of("k", [Scored({"k": k}, 0.9) for k in (1, 1.0, 2, 2)] * 3, 500)
+    assert effect["effect"] == pytest.approx(0, abs=1e-9)
 
 
 def test_one_query_more_in_every_trial_is_still_noise():

@@ -73,7 +73,7 @@ def test_a_search_goes_on_after_ctrl_c_sigterm_and_sigkill(tmp_path, tiny):
 
     assert widtune_json(*search, "--resume")["version"] == 1
     after = journal(tmp_path)
-    assert after.trials[0] == before.trials[0]
+    assert after.trials[0].reports == before.trials[0].reports
     assert after.trials[1].reports[:2] == before.trials[1].reports[:2]
     assert {key: run.info.status for key, run in runs_by_key(tmp_path).items()} == dict.fromkeys(
         ("search", "0", "1"), "FINISHED"

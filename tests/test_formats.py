@@ -66,7 +66,7 @@ def test_a_workspace_from_an_older_mlflow_is_migrated(demo, tmp_path, monkeypatc
     subprocess.run([sys.executable, "-c", downgrade, f"sqlite:///{older}/mlflow.db"], check=True, capture_output=True)
     # MLflow adds missing tables by itself. It refuses the database where a migration changes only columns.
     monkeypatch.setattr("mlflow.store.db.utils._all_tables_exist", lambda engine: True)
-    assert len(api.runs(workspace=older)) == 3
+    assert len(api.runs(workspace=older)) == 4
     assert len(list(older.glob("mlflow-before-*.db"))) == 1
     session = Session(older)
     assert len(session.load(session.registry.resolve("demo/1")).writers) == 30

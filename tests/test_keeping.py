@@ -100,12 +100,22 @@ def test_results_of_an_older_model_are_answered_again_and_corrections_stay(home,
     assert len(api.identify(images[:3], out=out)) == 1
     assert "1 rows of" in capsys.readouterr().err.splitlines()[-1]
     api.identify(images, out=out)
-    assert [(row[2], row[7], row[8]) for row in rows()[1:]] == [
+    assert [(row[2], row[6], row[-1]) for row in rows()[1:]] == [
         ("new", "demo/2", "note 1"),
         ("corrected", "demo/1", "note 2"),
         ("", "demo/1", "note 3"),
         ("writer-005", "demo/2", "note 4"),
     ]
+
+
+def test_a_results_file_of_the_first_release_is_continued(home, page, tmp_path):
+    (out := tmp_path / "results.csv").write_text(
+        "image,page,writer,probability,reason,candidates,error,model\n"
+        f"{page(1)},1,Ada,0.9,,writer-001 (0.90); a (b) (0.01),,old/1\n{page(2)},1,x,0.8,,x (0.80),,old/1\n"
+    )
+    api.identify([page(1), page(2)], out=out)
+    corrected, stale = csv.DictReader(out.read_text("utf-8-sig").splitlines())
+    assert (corrected["writer"], corrected["candidate_2"], stale["writer"]) == ("Ada", "a (b)", "writer-002")
 
 
 def test_workspaces_that_share_a_storage_leave_each_others_searches_alone(tmp_path):

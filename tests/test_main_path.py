@@ -21,8 +21,9 @@ def test_search_prints_its_result_and_no_noise(demo):
     assert (result["model"], result["version"], result["trials"], result["synthetic"]) == ("demo", 1, 3, True)
     assert result["test"]["queries"] == 30
     assert result["test"]["top1"] >= 0.9
+    assert result["base"]["won"] and result["base"]["top1"] == result["validation"]["top1"]
     assert result["config"].items() >= result["searched"].items()
-    ours = ("Checking ", "Reading ", "Dividing ", "Running ", "Trial ", "Testing ")
+    ours = ("Checking ", "Reading ", "Dividing ", "Running ", "Trial ", "Base ", "Testing ")
     assert [line for line in (demo / "stderr").read_text().splitlines() if not line.startswith(ours)] == []
 
 
@@ -43,11 +44,19 @@ def test_mlflow_has_a_parent_a_child_for_each_trial_and_the_reports(searched):
     tracker = Session(searched).tracker
     (parent,) = tracker.find_runs("tags.`widtune.run` = 'search'")
     children = tracker.find_runs(f"tags.`mlflow.parentRunId` = '{parent.info.run_id}'")
-    assert len(children) == 3
+    assert len(children) == 4  # With base, which won.
     for run in children:
         assert run.info.status == "FINISHED"
-        assert {"tuple_size", "patch_size", "patch_count", "seed"} <= set(run.data.params)
-        assert set(run.data.metrics) == {"rank", "top1", "net_top1", "smooth", "loss", "seconds", "megapixels_seen"}
+        assert ("tuple_size" in run.data.params) == ("loss" in run.data.metrics) == (run.data.params["refit"] == "net")
+        assert set(run.data.metrics) - {"loss"} == {
+            "rank",
+            "top1",
+            "net_top1",
+            "smooth",
+            "seconds",
+            "megapixels_seen",
+            "cpu_a_page",
+        }
         assert f"/runs/{parent.info.run_id})" in run.data.tags["mlflow.note.content"]
         won = run.data.tags["winner"] == "true"
         assert (
@@ -58,7 +67,7 @@ def test_mlflow_has_a_parent_a_child_for_each_trial_and_the_reports(searched):
         assert run.data.tags["data_hash"] == parent.data.tags["data_hash"]
         assert run.data.tags["code_version"].startswith("0.")
     assert sum(run.data.tags["winner"] == "true" for run in children) == 1
-    assert parent.data.metrics["test_queries"] == 30
+    assert (parent.data.metrics["test_queries"], parent.data.metrics["base_top1"] > 0.9) == (30, True)
     files = {path.name for path in (searched / "artifacts" / parent.info.run_id).rglob("*")}
     assert {"tuple_size.png", "k.png", "patch_size.png", "patch_count.png", "errors.html", "MLmodel"} <= files
     assert not [name for name in files if name.endswith((".pkl", ".pickle"))]
@@ -67,7 +76,7 @@ def test_mlflow_has_a_parent_a_child_for_each_trial_and_the_reports(searched):
 
 def test_what_mattered_is_in_the_result_in_runs_and_in_mlflow(demo, searched):
     effects = json.loads((demo / "stdout").read_text())["effects"]
-    assert set(effects) == {"aggregator", "k", "tuple_size", "patch_size", "patch_count"}
+    assert set(effects) > {"refit", "aggregator", "k", "tuple_size", "patch_size", "patch_count"}
     assert api.runs("demo")[0]["effects"] == effects
     assert effects["tuple_size"]["sentence"] in widtune("runs").stdout
     (parent,) = Session(searched).tracker.find_runs("tags.`widtune.run` = 'search'")
@@ -83,7 +92,7 @@ def test_a_version_shows_its_score_and_data(searched):
 def test_runs_and_models_list_without_keras(searched):
     script = "import sys; from widtune import api; api.runs(); api.models(); assert 'keras' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
-    assert [row["winner"] for row in api.runs("demo")] == [True, False, False]
+    assert [row["winner"] for row in api.runs("demo")] == [True, False, False, False]
     assert re.search(r"demo/1 +production +search +demo \(synthetic\)", widtune("models").stdout)
 
 

@@ -151,7 +151,7 @@ def test_every_setting_is_documented_and_the_examples_are_valid():
     assert [name for name in (*Config.model_fields, *Space.model_fields) if f"| `{name}` |" not in text] == []
     example, descriptor = (Space.parse(parse_yaml(block)) for block in blocks("search-spaces", "yaml"))
     assert example.trials == 12
-    assert descriptor.config({}).blocks == Config().blocks
+    assert descriptor.config({}).blocks == Config(weights=None).blocks
     covered = {*OWN_SCANS, *PUBLIC_SETS}
     assert [
         path.stem for path in (ROOT / "docs").glob("*.md") if path.stem not in covered and commands(path.stem)

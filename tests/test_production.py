@@ -206,7 +206,7 @@ def test_two_months_of_retraining_need_no_force(searched, page, tmp_path, withou
             settings={"descriptor": [{"branch": "gradients"}]},
             progress=False,
         )
-        assert result["config"]["batch_size"] == 32  # The demo's, and not the space's.
+        assert result["config"]["quantize"] is False  # The demo's, and not the space's.
         assert api.promote("demo")["comparison"]["first"]["queries"] >= 29
     assert [named(page(90, 51)), named(page(33, 51))] == ["enrolled", "writer-033"]
     assert "writer-005" not in production(searched).writers

@@ -2,7 +2,7 @@ import pytest
 
 from widtune.config import Config
 from widtune.data_prep.errors import WidtuneError
-from widtune.search.cluster import share_out
+from widtune.search.cluster import gpu_fraction, share_out
 from widtune.search.journal import Journal
 from widtune.search.proposer import ConfigProposer, planned
 from widtune.search.space import find_space, load_space
@@ -99,7 +99,7 @@ def test_set_fixes_or_searches_a_setting():
     space = shipped("general").overridden({"patch_size": 40, "learning_rate": [0.1, 0.2], "k": [3]})
     trials = run(space, 8).trials
     assert {trial.config.patch_size for trial in trials} == {40}
-    assert {trial.config.learning_rate for trial in trials} == {0.1, 0.2}
+    assert {trial.config.learning_rate for trial in trials if trial.config.trains} == {0.1, 0.2}
     assert {trial.values.get("k") for trial in trials} == {None, 3}
 
 
@@ -135,6 +135,20 @@ def test_published_values_stand_only_beside_the_same_data_set():
 def test_resources_are_worked_out_from_the_cluster(nodes, trials, gpus, expected):
     resources = share_out([{"memory": 2**40, **node} for node in nodes], trials, None, gpus)
     assert (resources.cpus, resources.gpus, resources.at_once) == expected
+
+
+@pytest.mark.parametrize(("share", "cores", "at_once"), [(0.9, 16, 1), (0.3, 16, 3), (0.02, 16, 8), (0.02, 4, 2)])
+def test_trials_are_packed_on_a_gpu_by_their_need(share, cores, at_once):
+    nodes = [{"CPU": cores, "GPU": 1}]
+    assert share_out(nodes, 99, None, gpu_fraction(nodes, share)).at_once == at_once
+
+
+def test_a_quarter_of_the_default_trials_train_and_other_nets_start_from_nothing():
+    assert 4 <= sum(trial.config.trains for trial in run(shipped("general"), 24).trials) <= 7
+    others = run(shipped("general").overridden({"extractor": "subregion"}), 6).trials
+    assert {(trial.config.weights, trial.config.blocks) for trial in others} == {
+        (None, Config(extractor="subregion").blocks)
+    }
 
 
 def test_asking_for_a_gpu_that_is_not_there_is_refused():

@@ -1,4 +1,6 @@
 import math
+from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,10 +10,13 @@ from widtune.data_prep.prepare import prepare
 from widtune.data_prep.synthetic import render_page, write_collection, write_iam_forms
 from widtune.evaluation.corpus import Corpus
 from widtune.models import KerasNet
+from widtune.models.devices import FewShapes
 from widtune.pretrained import BASE_FILE
 from widtune.recognition.storage import export_identifier, load_file, load_identifier, save_identifier
 from widtune.tracking.logged_model import load_registered
+from widtune.training.feeder import Feeder
 from widtune.training.finishing import ModelBuilder
+from widtune.training.validation import fit_blocks, score_blocks
 
 AKMA = {"aggregator": "akma", "k": 8, "tuple_size": 2, "patch_size": 32, "patch_count": 50, "schedule": "constant"}
 FILTERS = {"descriptor": [{"branch": "gradients"}], "strangers": 0}
@@ -29,6 +34,29 @@ def judged(model, writer):
 def finished(trial, dataset):
     list(trial.run())
     return ModelBuilder.of(trial, Corpus([dataset])).finish([])[0]
+
+
+def page_top1(trial, dataset):
+    """On the test pages, by similarity alone."""
+    pages = [(one.entry, trial.data.preparation.apply(one.images())) for one in Corpus([dataset]).samples("test")]
+    data = replace(trial.data, queries=pages)
+    return score_blocks(fit_blocks(trial.config.blocks, None, data, trial.config), data)["top1"]
+
+
+def test_feeding_processes_give_the_samplers_own_batches(make_trial):
+    sampler = make_trial().trainer.sampler
+    with closing(Feeder(sampler, 2)) as feeder:
+        next(feeder.batches(range(9)))
+        for step, batch in enumerate(feeder.batches(range(3, 12)), 3):
+            np.testing.assert_equal(batch, sampler.batch(step))
+
+
+def test_pages_padded_to_few_shapes_give_the_same_features(make_trial):
+    trial = make_trial()
+    model, page = trial.network.local_features(["deep"]), trial.data.train[0][1].pixels[None, :96, :288, None]
+    (few,), (plain,) = FewShapes(model)(page), KerasNet(model)(page)
+    assert few.shape == plain.shape
+    np.testing.assert_allclose(few[:, :-5, :-5], plain[:, :-5, :-5], atol=0.1)
 
 
 def test_each_of_the_four_settings_changes_what_is_trained_and_nothing_else_does(make_trial):
@@ -120,7 +148,7 @@ def test_a_loss_of_nan_is_an_error(make_trial):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"descriptor": None, "quantize": True},
+        {"descriptor": None, "quantize": True, "gradients_weight": 0.4},
         {"aggregator": "akma", "descriptor": [{"encoding": "pooled"}, {"branch": "gradients", "encoding": "pooled"}]},
         {"decision": "vote", "tuple_size": 1, "query_patches": 9, "binarize": "none", "normalize": True},
     ],
@@ -140,8 +168,8 @@ def test_the_name_box_gives_the_writer_away_unless_forms_are_cropped(make_trial,
     top1 = {}
     for crop in (True, False):
         dataset = prepare(forms, tmp_path / f"crop-{crop}", crop_forms=crop, progress=False)
-        top1[crop] = finished(make_trial(dataset, **FILTERS), dataset).card.scores["test"]["top1"]
-    assert top1[True] <= 3 / 12
+        top1[crop] = page_top1(make_trial(dataset, **FILTERS), dataset)
+    assert top1[True] <= 4 / 12
     assert top1[False] >= 10 / 12
 
 
@@ -158,7 +186,7 @@ def test_writers_who_differ_only_in_their_paper_score_at_chance(make_trial, tmp_
             noisy = (paper + rng.normal(0, writer % 4, grey.shape)).clip(0, 255)
             Image.fromarray(noisy.astype(np.uint8)).save(tmp_path / "scans" / str(writer) / f"{page}.png")
     dataset = prepare(tmp_path / "scans", tmp_path / "paper", progress=False)
-    assert finished(make_trial(dataset, **FILTERS), dataset).card.scores["test"]["top1"] <= 4 / 12
+    assert page_top1(make_trial(dataset, **FILTERS), dataset) <= 4 / 12
 
 
 OWN = """

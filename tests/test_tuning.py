@@ -6,19 +6,20 @@ from types import SimpleNamespace
 
 import pytest
 
-from widtune.search.journal import Journal, TrialRecord
+from widtune.search.journal import BAR, Journal, TrialRecord
 from widtune.search.progress import Progress
+from widtune.search.selection import winner_of
 from widtune.search.space import Space
 from widtune.search.storage import Storage
 from widtune.search.tuning import LATE_TRIES, TrialRunner
 from widtune.search.worker import asha_metrics, explain_crash
 
 
-def runner_of(tmp_path, deadline=math.inf, **space):
+def runner_of(tmp_path, deadline=math.inf, limit=None, **space):
     plan = Space.parse({"search": {"learning_rate": {"low": 1e-4, "high": 1e-2}}, **space})
     journal = Journal(id="a", model="m", space_name="s", space=plan, data={}, seed=0)
     job = SimpleNamespace(storage=Storage.at(tmp_path), deadline=deadline, checkpoint="trial-{}".format)
-    return TrialRunner(journal, job, None, lambda trial: None)
+    return TrialRunner(journal, job, limit, lambda trial: None)
 
 
 @pytest.mark.parametrize(("outcome", "trials"), [("out of time", 1), ("failed", LATE_TRIES)])
@@ -29,15 +30,41 @@ def test_once_time_is_up_a_search_only_looks_for_one_trial_that_works(tmp_path, 
     assert len(runner.journal.trials) == trials
 
 
-@pytest.mark.parametrize(("cells", "first"), [([{"learning_rate": 1e-3}], "CONTINUE"), ([], "STOP")])
-def test_the_first_listed_config_is_never_pruned(tmp_path, cells, first):
-    scheduler, decisions = runner_of(tmp_path, cells=cells)._scheduler(), {}
-    for number, smooth in ((1, 0.9), (0, 0.5), (2, 0.6)):
+def test_no_config_is_spared_pruning(tmp_path):
+    scheduler, decisions = runner_of(tmp_path, cells=[{"learning_rate": 1e-3}])._scheduler(), {}
+    for number, smooth in ((1, 0.9), (0, 0.5)):
         trial = SimpleNamespace(trial_id=str(number), config={"number": number})
         scheduler.on_trial_add(None, trial)
         report = {"last": False, "kept": {"smooth": smooth}, "progress": 1 / 16}
         decisions[number] = scheduler.on_trial_result(None, trial, asha_metrics(report))
-    assert decisions == {1: "CONTINUE", 0: first, 2: "STOP"}
+    assert decisions == {1: "CONTINUE", 0: "STOP"}
+
+
+def searched_with(tmp_path, outcomes, **space):
+    """`outcomes` has, by record number, how many of 200 writers are missed and the CPU cost."""
+    runner = runner_of(tmp_path, limit=sum(number >= 0 for number in outcomes), **space)
+    while trial := runner.next_trial():
+        errors, cost = outcomes[trial.number]
+        hits = [0] * errors + [1] * (200 - errors)
+        kept = {"top1": 1 - errors / 200, "smooth": 1 - errors / 200, "by_writer": [hits, hits], "cpu_a_page": cost}
+        runner.on_message(
+            trial, {"report": {"round": 0, "kept": kept, "seconds": 1, "progress": 1, "last": True, "complete": True}}
+        )
+    return winner_of(runner.journal).number
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "space", "winner"),
+    [
+        ({BAR: (20, 1), 0: (18, 2), 1: (40, 1)}, {}, BAR),
+        ({BAR: (20, 1), 0: (18, 2), 1: (40, 1)}, {"fixed": {"weights": None}}, 0),
+        ({BAR: (20, 1), 0: (40, 1), 1: (4, 3), 2: (12, 1)}, {}, 1),
+        ({BAR: (20, 1), 0: (6, 3), 1: (7, 2), 2: (8, 1.9)}, {}, 1),
+        ({BAR: (30, 1), 0: (4, 2), 1: (6, 2), -2: (14, 2), -3: (6, 2)}, {"finalists": 2}, 1),
+    ],
+)
+def test_the_winner_beats_base_and_of_equals_is_the_cheapest_over_two_seeds(tmp_path, outcomes, space, winner):
+    assert searched_with(tmp_path, outcomes, **space) == winner
 
 
 def test_settings_are_compared_where_every_trial_was_still_running(tmp_path):

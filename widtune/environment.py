@@ -5,6 +5,9 @@ only to the servers that the user names.
 """
 
 import os
+from importlib.util import find_spec
+
+from widtune.data_prep.errors import WidtuneError
 
 PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -37,3 +40,16 @@ def configure() -> None:
     os.environ.update(PRIVATE)
     for name, value in DEFAULTS.items():
         os.environ.setdefault(name, value)
+
+
+def is_light() -> bool:
+    """Whether this is widtune-runtime, which applies models and nothing more."""
+    return find_spec("ray") is None
+
+
+def require_full(task: str) -> None:
+    if is_light():
+        raise WidtuneError(
+            f"{task} needs the whole of widtune, and this is widtune-runtime. In a new environment, run "
+            "`pip install .` in a clone. Here, models are base or a file from `widtune export`."
+        )

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from widtune.data_prep.errors import WidtuneError
+from widtune.data_prep.pictures import Picture
 from widtune.data_prep.samples import Layout, Pages, Sample, mostly
 
 SUFFIX = ".gnt"
@@ -47,7 +48,7 @@ def _read(sample: Sample, crop_forms: bool) -> Pages:
         file.seek(sample.offset)
         size, _, shape = _parse_header(file.read(_HEADER.size), sample.path.stat().st_size - sample.offset)
         pixels = np.frombuffer(file.read(size - _HEADER.size), np.uint8)
-    yield sample.page or 1, pixels.reshape(shape)
+    yield Picture(sample.page or 1, pixels.reshape(shape))
 
 
 LAYOUT = Layout(

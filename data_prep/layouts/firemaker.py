@@ -26,8 +26,8 @@ def _samples(source: Path, files: list[Path]) -> list[Sample]:
 
 def _read(sample: Sample, crop_forms: bool) -> Pages:
     """The area that the data set's README gives as free of print. A page cut already is left alone."""
-    for number, page in read_file(sample, False):
-        yield number, page[700:3250, 50:2400] if crop_forms and len(page) > 3250 else page
+    for picture in read_file(sample, False):
+        yield picture.cropped(700, 3250, 50, 2400) if crop_forms and len(picture.grey) > 3250 else picture
 
 
 LAYOUT = Layout("firemaker", _matches, _samples, published=True)

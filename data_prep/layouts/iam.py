@@ -10,7 +10,8 @@ import numpy as np
 
 from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.forms import has_form_shape
-from widtune.data_prep.images import numbered_pages
+from widtune.data_prep.images import pictures
+from widtune.data_prep.pictures import Picture
 from widtune.data_prep.samples import Layout, Pages, Sample, mostly, read_file
 
 _NAME = re.compile(r"([a-r]\d\d-\d{3}[a-z]?)(-\d\d|-s\d\d-\d\d|-\d\d-\d\d)?")
@@ -52,10 +53,10 @@ def _samples(source: Path, files: list[Path]) -> list[Sample]:
 
 
 def _read_form(sample: Sample, crop_forms: bool) -> Pages:
-    for number, page in read_file(sample, crop_forms):
-        if crop_forms and has_form_shape(page) and len(page) > _WHOLE_FORM_HEIGHT:
+    for picture in read_file(sample, crop_forms):
+        if crop_forms and has_form_shape(picture.grey) and len(picture.grey) > _WHOLE_FORM_HEIGHT:
             raise WidtuneError("the form's rules were not found, so its printed text and name cannot be cut off")
-        yield number, page
+        yield picture
 
 
 def _read_parts(sample: Sample, crop_forms: bool) -> Pages:
@@ -66,7 +67,7 @@ def _read_parts(sample: Sample, crop_forms: bool) -> Pages:
         for file in files:
             # IAM ships two unreadable words, which should not cost their forms.
             with suppress(WidtuneError):
-                words += [_on_white(word) for _, word in numbered_pages(file, crop_forms=False)]
+                words += [_on_white(word.grey) for word in pictures(file, crop_forms=False)]
         if words:
             lines.append(words)
     if not lines:
@@ -80,7 +81,7 @@ def _read_parts(sample: Sample, crop_forms: bool) -> Pages:
             top = bottom + _GAP // 2 - (height + len(word)) // 2
             page[top : top + len(word), left : left + word.shape[1]] = word
             left += word.shape[1] + _GAP
-    yield 1, page
+    yield Picture(1, page)
 
 
 def _line_of(file: Path) -> str:

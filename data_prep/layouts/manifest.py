@@ -1,4 +1,4 @@
-"""A CSV file with the columns image and writer, and optionally split, document, page and character."""
+"""A CSV file with the columns image and writer, and optionally split, document, page, region and character."""
 
 import csv
 import io
@@ -9,8 +9,9 @@ from widtune.data_prep.images import SUFFIXES
 from widtune.data_prep.names import label, spelled_on_disk
 from widtune.data_prep.records import SPLITS
 from widtune.data_prep.samples import Layout, Sample
+from widtune.data_prep.zones import parse_polygon
 
-_COLUMNS = ("image", "writer", "split", "document", "page", "character", "other_page")
+_COLUMNS = ("image", "writer", "split", "document", "page", "region", "character", "other_page")
 
 
 def _matches(source: Path, files: list[Path]) -> bool:
@@ -22,7 +23,17 @@ def _matches(source: Path, files: list[Path]) -> bool:
 
 
 def _samples(source: Path, files: list[Path]) -> list[Sample]:
-    path = source if source.is_file() else _manifest_in(source)
+    path, samples = source if source.is_file() else _manifest_in(source), []
+    for line, row in read_table(path):
+        try:
+            samples.append(_sample(path.parent, row))
+        except WidtuneError as error:
+            raise WidtuneError(f"{path}, line {line}: {error}.") from error
+    return samples
+
+
+def read_table(path: Path) -> list[tuple[int, dict[str, str]]]:
+    """Each row's line, and its cells by their columns' names in lower case."""
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -43,15 +54,11 @@ def _samples(source: Path, files: list[Path]) -> list[Sample]:
         )
     if repeated := [name for name in _COLUMNS if header.count(name) > 1]:
         raise WidtuneError(f"{path}: the header has the column {repeated[0]} twice.")
-    samples = []
-    for line, cells in rows[1:]:
-        try:
-            if any(cells[len(header) :]):
-                raise WidtuneError(f"more cells than the header has. Quote any cell that holds {delimiter!r}")
-            samples.append(_sample(path.parent, dict(zip(header, cells, strict=False))))
-        except WidtuneError as error:
-            raise WidtuneError(f"{path}, line {line}: {error}.") from error
-    return samples
+    if line := next((line for line, cells in rows if any(cells[len(header) :])), None):
+        raise WidtuneError(
+            f"{path}, line {line}: more cells than the header has. Quote any cell that holds {delimiter!r}."
+        )
+    return [(line, dict.fromkeys(header, "") | dict(zip(header, cells, strict=False))) for line, cells in rows[1:]]
 
 
 def _manifest_in(folder: Path) -> Path:
@@ -77,12 +84,20 @@ def _sample(folder: Path, row: dict[str, str]) -> Sample:
     page = labels["page"].removesuffix(".0")
     if page and not (page.isdecimal() and int(page) > 0):
         raise WidtuneError(f"page must be a whole number from 1, or blank; got {labels['page']!r}")
+    try:
+        if labels["region"]:
+            parse_polygon(labels["region"])
+    except ValueError as error:
+        raise WidtuneError(
+            f"region must be corners as x y x y ..., two of a box or all of a polygon; got {labels['region'][:80]!r}"
+        ) from error
     return Sample(
         spelled_on_disk(folder / row["image"].replace("\\", "/")),
         labels["writer"] or None,
         split,
         document=labels["document"] or None,
         page=int(page) if page else None,
+        region=labels["region"] or None,
         character=labels["character"] or None,
         same_sheet=labels["other_page"].lower() in ("0", "false", "no"),
     )

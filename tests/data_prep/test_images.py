@@ -11,7 +11,7 @@ from pypdf.generic import ArrayObject, DictionaryObject, NameObject, NumberObjec
 
 from widtune.data_prep.cleanup import ink_mask, require_ink, writing_size
 from widtune.data_prep.errors import WidtuneError
-from widtune.data_prep.images import find_images, numbered_pages, read_pages
+from widtune.data_prep.images import find_images, pictures, read_pages
 from widtune.data_prep.synthetic import render_form, render_page
 
 PAGE = render_page(1, 0)
@@ -103,9 +103,9 @@ def test_a_blank_page_keeps_its_place_among_others(kind):
     assert [ink_mask(page).any() for page in pages] == [True, False, True]
     with pytest.raises(WidtuneError, match="blank"):
         require_ink(pages[1])
-    assert [(number, len(page)) for number, page in numbered_pages(content, only=3)] == [(3, 200)]
+    assert [(page.number, len(page.grey)) for page in pictures(content, only=3)] == [(3, 200)]
     with pytest.raises(WidtuneError, match=r"from 1 to 3.*got 4"):
-        list(numbered_pages(content, only=4))
+        list(pictures(content, only=4))
 
 
 def png_claiming(side):

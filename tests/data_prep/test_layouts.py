@@ -138,7 +138,7 @@ def test_a_gnt_file_is_read_up_to_any_damage(tmp_path_factory, shapes, missing):
             list(samples.pop().read())
     for sample, (name, pixels) in zip(samples, characters, strict=True):
         assert (sample.writer, sample.character) == ("1001", name)
-        np.testing.assert_array_equal(next(sample.read())[1], pixels)
+        np.testing.assert_array_equal(next(sample.read()).grey, pixels)
 
 
 def test_jeita_takes_its_splits_from_the_lists(tmp_path):
@@ -157,7 +157,7 @@ def test_firemaker_pairs_pages_by_writer_and_cuts_off_the_print(tmp_path):
     Image.fromarray(page).save(tmp_path / "p1-copy-normal/15201.tif")
     samples = list_samples(tmp_path)
     assert [(s.writer, s.split) for s in samples] == [("152", "train"), ("010", "test"), ("152", "test")]
-    assert next(samples[0].read())[1].min() == 99
+    assert next(samples[0].read()).grey.min() == 99
 
 
 @pytest.mark.parametrize(
@@ -172,7 +172,7 @@ def test_the_parts_of_an_iam_form_become_one_page(tmp_path, pattern):
         Image.fromarray(tight_crop(part, part < 255, 0)).save(tmp_path / pattern.format(line, word))
         ink += (part < 128).sum()
     (sample,) = list_samples(tmp_path)
-    ((_, page),) = sample.read()
+    (page,) = (picture.grey for picture in sample.read())
     assert (sample.writer, sample.document) == ("007", "a01-000u")
     assert (page < 128).sum() == ink
     assert len(text_lines(ink_mask(page))) == 3

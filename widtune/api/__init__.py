@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from widtune.data_prep.errors import WidtuneError
-from widtune.environment import configure
+from widtune.environment import configure, require_full
 
 if TYPE_CHECKING:
     from widtune.api.data import prepare
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from widtune.api.evaluating import compare, evaluate
     from widtune.api.evidence import explain, retrieve, verify
     from widtune.api.exporting import embed, export
+    from widtune.api.grouping import cluster
     from widtune.api.identifying import identify
     from widtune.api.listing import models, runs, ui
     from widtune.api.promotion import promote, rollback
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "WidtuneError",
+    "cluster",
     "compare",
     "embed",
     "enroll",
@@ -47,11 +49,13 @@ _MODULES = {
     "evaluating": ("compare", "evaluate"),
     "evidence": ("explain", "retrieve", "verify"),
     "exporting": ("embed", "export"),
+    "grouping": ("cluster",),
     "identifying": ("identify",),
     "listing": ("models", "runs", "ui"),
     "promotion": ("promote", "rollback"),
     "searching": ("search",),
 }
+_LIGHT = ("evidence", "exporting", "grouping", "identifying")
 
 configure()
 
@@ -59,6 +63,8 @@ configure()
 def __getattr__(name: str) -> Any:
     for module, functions in _MODULES.items():
         if name in functions:
+            if module not in _LIGHT:
+                require_full(name)
             return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -1,6 +1,7 @@
 """Preparing data sets, and finding the ones that a command names."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,8 @@ from widtune.data_prep import prepare as preparing
 from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.layouts import default_name
 from widtune.data_prep.records import SPLITS, Dataset
+from widtune.pretrained import base_model
+from widtune.recognition.reading import MainHand
 from widtune.tracking.workspace import PathLike, Workspace, tidy_name
 
 DEMO = "demo"
@@ -28,12 +31,16 @@ def prepare(
     name: str | None = None,
     layout: str | None = None,
     crop_forms: bool = True,
+    find: bool = True,
+    zones: Sequence[str] = (),
     workspace: PathLike | None = None,
     progress: bool = True,
 ) -> dict[str, Any]:
     """Make TFRecords of a known data set, a folder with one subfolder a writer, or a CSV manifest."""
     destination = Workspace.find(workspace).dataset(name or tidy_name(default_name(Path(source), layout)))
-    dataset = prepared(Path(source), destination, progress, layout=layout, crop_forms=crop_forms)
+    dataset = prepared(
+        Path(source), destination, progress, find=find, zones=zones, layout=layout, crop_forms=crop_forms
+    )
     pages = Counter(record.split for record in dataset.records)
     return {
         "name": dataset.name,
@@ -51,8 +58,13 @@ def prepare(
     }
 
 
-def prepared(source: Path, destination: Path, progress: bool, **options: Any) -> Dataset:
-    dataset = preparing.prepare(source, destination, progress=progress, **options)
+def prepared(
+    source: Path, destination: Path, progress: bool, *, find: bool = True, zones: Sequence[str] = (), **options: Any
+) -> Dataset:
+    if zones and not find:
+        raise WidtuneError("--zones chooses what the finder reads, so it cannot be used with --no-find.")
+    finder = MainHand(base_model().reading(zones)) if find and base_model().finder else None
+    dataset = preparing.prepare(source, destination, progress=progress, finder=finder, **options)
     notes = [f"Skipped {skipped.file}: {skipped.cause}" for skipped in dataset.skipped] + dataset.warnings
     notes += [f"{len(dataset.skipped)} skipped."] * bool(dataset.skipped)
     notes += [f"{dataset.unlabelled} images have no writer, and were left out."] * bool(dataset.unlabelled)

@@ -1,12 +1,12 @@
 """Changing who is in a model's gallery. Each change is a new version, and no training."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from widtune.api.known import Addition, KnownPages
+from widtune.api.known import KnownPages
 from widtune.api.session import Model, Session, opened
 from widtune.config import suggestion
 from widtune.data_prep.errors import WidtuneError
@@ -25,6 +25,7 @@ def enroll(
     writer: str | None = None,
     model: str | None = None,
     start_from: PathLike | None = None,
+    zones: Sequence[str] = (),
     workspace: PathLike | None = None,
 ) -> dict[str, Any]:
     """Add a folder of writers or a manifest. With `writer`, `source` is an image or a folder in that one hand.
@@ -39,14 +40,16 @@ def enroll(
         raise WidtuneError("--from starts a new model. Name it with --model.")
     with opened(workspace) as session:
         name = _new_name(session, model) if start_from and model else _registered(session, model)
-        pages = KnownPages.read(source, writer)
-        report: dict[str, Any] = {"unlabelled": pages.unlabelled, "test_pages": pages.test_pages}
+        report: dict[str, Any] = {}
         with session.enrolled.adding() as keep:
 
             def add(identifier: Identifier) -> Identifier | None:
-                addition: Addition = pages.added_to(identifier) if identifier.writers else pages.alone_in(identifier)
+                pages = KnownPages.read(source, identifier.reading(zones), writer, alone=not identifier.writers)
+                addition = pages.added_to(replace(pages.model, finder=identifier.finder))
                 writers = {sample.entry.writer for sample in addition.fresh}
                 report.update(
+                    unlabelled=pages.unlabelled,
+                    test_pages=pages.test_pages,
                     pages=len(addition.fresh),
                     enrolled=sorted(writers),
                     new_writers=sorted(writers - set(identifier.writers)),

@@ -117,7 +117,9 @@ def labelled_pages(session: Session, identifier: Identifier, data: PathLike | No
     if data is not None and is_source(session.workspace, data):
         layout, files = open_source(Path(data))
         if not layout.published and not any(file.character for file in files):
-            return _from_files(Path(data), layout.name == "synthetic", [file for file in files if file.writer])
+            return _from_files(
+                identifier, Path(data), layout.name == "synthetic", [file for file in files if file.writer]
+            )
     with _corpus(session, identifier, data) as corpus:
         if corpus.characters != bool(identifier.preparation.cell):
             raise WidtuneError("A model of separate characters and one of pages cannot be scored on each other's data.")
@@ -133,15 +135,26 @@ def _corpus(session: Session, identifier: Identifier, data: PathLike | None) -> 
         )
         return
     with tempfile.TemporaryDirectory() as scratch:
-        yield Corpus([prepared(Path(data), Path(scratch, Path(data).resolve().stem), progress=False)])
+        yield Corpus(
+            [
+                prepared(
+                    Path(data), Path(scratch, Path(data).resolve().stem), progress=False, find=bool(identifier.finder)
+                )
+            ]
+        )
 
 
-def _from_files(source: Path, synthetic: bool, files: list[File]) -> Pages:
+def _from_files(identifier: Identifier, source: Path, synthetic: bool, files: list[File]) -> Pages:
     queries: list[Sample] = []
     others: list[Sample] = []
     skipped = []
     has_test = any(file.split == "test" for file in files)
-    for file, (samples, problems) in zip(files, in_threads(read_labelled, files), strict=True):
+
+    def read(file: File) -> tuple[list[Sample], list[dict[str, str]]]:
+        pages, problems = read_labelled(file, identifier)
+        return [sample for sample, _ in pages], problems
+
+    for file, (samples, problems) in zip(files, in_threads(read, files), strict=True):
         (queries if file.split == "test" or not has_test else others).extend(samples)
         skipped += problems
     return Pages(source.resolve().stem, synthetic, queries, others, skipped)

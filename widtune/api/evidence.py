@@ -1,8 +1,9 @@
-"""Beyond a name: comparing two samples, searching a folder by hand, and showing why."""
+"""Beyond a name: comparing samples, searching a folder by hand, and showing why."""
 
-import io
+import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,105 +11,140 @@ import numpy as np
 from rich.console import Console
 
 from widtune.api.data import named_dataset
-from widtune.api.identifying import tracked, with_known
+from widtune.api.embedded import EmbeddingCache
+from widtune.api.identifying import with_known
 from widtune.api.known import KnownPages, images_in
 from widtune.api.session import opened
-from widtune.data_prep.cleanup import require_ink
+from widtune.api.streams import STANDARD, name_of, source_of, writing
 from widtune.data_prep.errors import WidtuneError
-from widtune.data_prep.images import numbered_pages
-from widtune.data_prep.prepare import RECIPE
+from widtune.data_prep.pictures import SEVERAL_HANDS
 from widtune.data_prep.records import decode_page, file_digest
+from widtune.data_prep.samples import Sample as File
+from widtune.environment import is_light
 from widtune.evaluation.corpus import Corpus
 from widtune.recognition import verification
-from widtune.recognition.answers import embed_file
+from widtune.recognition.encoding import unit
 from widtune.recognition.identifier import Identifier
 from widtune.recognition.pages import Page
-from widtune.recognition.storage import replacing
-from widtune.recognition.threads import in_threads
+from widtune.recognition.reading import one_page
 from widtune.tracking.workspace import PathLike, Workspace
 
 REFERENCE_PAGES = 3
 
 
 def verify(
-    first: PathLike, second: PathLike, *, model: PathLike | None = None, workspace: PathLike | None = None
+    first: PathLike | bytes,
+    second: PathLike | bytes | None = None,
+    *,
+    known: PathLike | None = None,
+    model: PathLike | None = None,
+    zones: Sequence[str] = (),
+    workspace: PathLike | None = None,
 ) -> dict[str, Any]:
-    """Whether one person wrote both samples, as a likelihood ratio and a sentence. Neither need be a known writer."""
-    pages = _one_page(first), _one_page(second)
+    """Whether one person wrote both samples, as a likelihood ratio and a sentence. Neither need be a known writer.
+
+    With `known` in place of `second`, a ratio for each of those suspects.
+    """
+    if (second is None) == (known is None):
+        raise WidtuneError("Give a second image, or --known with the suspects' pages, and not both.")
     with opened(workspace) as session:
-        chosen = session.model(model, needs_writers=False)
-    weighed = verification.verify(chosen.identifier, *pages)
-    return {"model": str(chosen), "synthetic": chosen.identifier.card.synthetic, **weighed}
+        if second is None:
+            chosen, pages, refused = with_known(session, model, known, zones, Console(stderr=True))
+        else:
+            chosen, pages, refused = session.model(model, needs_writers=False), None, []
+    identifier, images = chosen.identifier.reading(zones), [first] if second is None else [first, second]
+    identifier.parts()
+    found = [one_page(identifier, name_of(image), source_of(image))[1].picture for image in images]
+    result: dict[str, Any] = {"model": str(chosen), "synthetic": identifier.card.synthetic}
+    if notes := [
+        f"{name_of(image)}: {SEVERAL_HANDS}." for image, one in zip(images, found, strict=True) if one.hands > 1
+    ]:
+        result["notes"] = notes
+    if pages:
+        return {**result, **verification.weigh_case(identifier, found[0].grey, pages.by_writer()), "skipped": refused}
+    return {**result, **verification.verify(identifier, found[0].grey, found[1].grey)}
 
 
 def retrieve(
-    image: PathLike,
+    image: PathLike | bytes,
     among: PathLike,
     *,
     top: int = 20,
     model: PathLike | None = None,
+    zones: Sequence[str] = (),
     workspace: PathLike | None = None,
     progress: bool = True,
 ) -> list[dict[str, Any]]:
     """The `top` pages of a folder by similarity of hand, then any files that could not be read."""
-    grey, files = (_one_page(image), [file for file in images_in(among) if file.resolve() != Path(image).resolve()])
+    source, files = source_of(image), [File(path, None) for path in images_in(among)]
     with opened(workspace) as session:
         chosen = session.model(model, needs_writers=False)
-        identifier = chosen.identifier
-        if not identifier.writers:  # With no collection to go by, the query shows the folder's scale.
-            identifier = identifier.emptied([identifier.query([grey]).scanned_size])
-        query, scale = (
-            identifier.query([grey]).first.vector,
-            identifier.preparation.zoom * identifier.preparation.enlarge,
-        )
-        cache = session.workspace.cache("embeddings") / f"{chosen.fingerprint}-{scale:.4f}-{RECIPE}"
-        cache.mkdir(parents=True, exist_ok=True)
-
-        def compared(file: Path) -> list[dict[str, Any]]:
-            if not (stored := cache / f"{file_digest(file)}.npz").exists():
-                vectors, refused = embed_file(identifier, str(file), file)
-                if not vectors or any("page" not in problem for problem in refused):
-                    return [{"image": str(file), "error": refused[-1]["error"]}]
-                arrays: dict[str, Any] = {str(page): vector.astype(np.float16) for page, vector in vectors.items()}
-                with replacing(stored) as written:
-                    np.savez(written, **arrays)
-            return [
-                {"image": str(file), "page": int(page), "likeness": round(float(vector.astype(np.float32) @ query), 4)}
-                for page, vector in np.load(io.BytesIO(stored.read_bytes())).items()
-            ]
-
-        rows = [row for rows in tracked(in_threads(compared, files), "Embedding", files, progress) for row in rows]
-    ranked = sorted((row for row in rows if "error" not in row), key=lambda row: -row["likeness"])
-    return ranked[:top] + [row for row in rows if "error" in row]
+        identifier = chosen.identifier.reading(zones)
+        grey = one_page(identifier, name_of(image), source)[1].picture.grey
+        cache = EmbeddingCache(session.workspace, replace(chosen, identifier=identifier))
+        if not identifier.parts()[1].entries:
+            identifier = cache.at_scale_of(files)
+        others = [file for file in files if isinstance(source, bytes) or file.path.resolve() != source.resolve()]
+        pages, refused = cache.pages(identifier, others, progress)
+    query = identifier.query([grey]).first.vector
+    rows: list[dict[str, Any]] = [
+        {
+            "image": str(page.file.path),
+            "page": page.number,
+            "likeness": round(float(unit(page.row.codes[0].astype(np.float32)) @ query), 4),
+        }
+        for page in pages
+    ]
+    read = {row["image"] for row in rows}  # A blank page among others is no fault.
+    problems = [{"image": one["image"], "error": one["error"]} for one in refused if one["image"] not in read]
+    return sorted(rows, key=lambda row: -row["likeness"])[:top] + problems
 
 
 def explain(
-    image: PathLike,
+    image: PathLike | bytes,
     *,
     page: int | None = None,
     out: PathLike | None = None,
     model: PathLike | None = None,
     known: PathLike | None = None,
+    zones: Sequence[str] = (),
     workspace: PathLike | None = None,
 ) -> dict[str, Any]:
-    """Write one HTML file that shows what an answer rests on. By default it is named after the image."""
+    """Write one HTML file that shows what an answer rests on. By default it is named after the image.
+
+    With `known`, it is a case report, with a likelihood ratio for each suspect.
+    """
     from widtune.reports.explanation import explanation
 
-    grey, report = _one_page(image, page), Path(out or f"{Path(image).stem}-explained.html")
-    if report.suffix.lower() not in (".html", ".htm"):
+    source, name = source_of(image), Path(name_of(image))
+    report = Path(out or f"{'page' if isinstance(source, bytes) else name.stem}-explained.html")
+    if report.suffix.lower() not in (".html", ".htm") and str(report) != STANDARD:
         raise WidtuneError(f"The report's name must end in .html; got {report}.")
     with opened(workspace) as session:
-        chosen, pages, refused = with_known(session, model, known, Console(stderr=True))
-        chosen.identifier.parts()
+        chosen, pages, refused = with_known(session, model, known, zones, Console(stderr=True))
+        (identifier := chosen.identifier).parts()
+        scan, hand = one_page(identifier, str(name), source, page)
+        case = pages and verification.weigh_case(identifier, hand.picture.grey, pages.by_writer())
+        digest = hashlib.sha256(source).hexdigest() if isinstance(source, bytes) else file_digest(source)
+        files = [("Questioned", name.name, digest)]
+        files += [
+            (file.writer or "", file.path.name, file_digest(file.path)) for file in (pages.files if pages else ())
+        ]
         html, answer = explanation(
-            chosen.identifier,
-            grey,
-            lambda writers: _references(session.workspace, chosen.identifier, pages, writers),
-            title=f"Who wrote {Path(image).name}{f', page {page}' if page else ''}?",
-            version=str(chosen),
+            identifier,
+            scan,
+            hand,
+            lambda writers: _references(session.workspace, identifier, pages, writers),
+            title=f"Who wrote {name.name}{f', page {page}' if page else ''}?",
+            version=f"{chosen} ({chosen.fingerprint[:12]})",
+            case=case,
+            files=files,
+            skipped=refused,
         )
-        report.write_text(html, encoding="utf-8", errors="replace")
-    return {"image": str(image), "page": page or 1, **answer, "report": str(report.absolute()), "skipped": refused}
+        with writing(report) as file:
+            file.write(html.encode(errors="replace"))
+    place = STANDARD if str(report) == STANDARD else str(report.absolute())
+    return {"image": str(name), "page": page or 1, **answer, **(case or {}), "report": place, "skipped": refused}
 
 
 def _references(
@@ -122,7 +158,7 @@ def _references(
     found = {sample.entry.digest: sample.stored for sample in known.samples} if known else {}
     found |= {digest: [page.read_bytes()] for digest in wanted if (page := workspace.enrolled_page(digest)).exists()}
     names = [name for name in identifier.card.data if name in workspace.dataset_names()]
-    if names and wanted.keys() - found.keys():
+    if names and wanted.keys() - found.keys() and not is_light():
         samples = Corpus([named_dataset(workspace, name) for name in names]).samples()
         found |= {sample.entry.digest: sample.stored for sample in samples if sample.entry.digest in wanted}
     pages = defaultdict(list)
@@ -130,15 +166,3 @@ def _references(
         if digest in found:
             pages[writer].append(identifier.preparation.apply(list(map(decode_page, found[digest]))))
     return pages
-
-
-def _one_page(image: PathLike, page: int | None = None) -> np.ndarray:
-    try:
-        pages = numbered_pages(Path(image), only=page)
-        _, grey = next(pages)
-        if next(pages, None):
-            raise WidtuneError("the file has several pages, and one is needed")
-        require_ink(grey)
-    except WidtuneError as error:
-        raise WidtuneError(f"{image}: {error}.") from error
-    return grey

@@ -1,5 +1,7 @@
 """Taking a model, or what it makes of pages, out of widtune."""
 
+import io
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,10 +9,11 @@ import numpy as np
 
 from widtune.api.identifying import Images, files_of, tracked
 from widtune.api.session import opened
+from widtune.api.streams import STANDARD, writing
 from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.names import as_text
 from widtune.recognition.answers import Refused, embed_file
-from widtune.recognition.storage import export_identifier, replacing
+from widtune.recognition.storage import export_identifier
 from widtune.recognition.threads import in_threads
 from widtune.tracking.workspace import PathLike
 
@@ -19,9 +22,15 @@ def export(model: PathLike, *, out: PathLike, workspace: PathLike | None = None)
     """Write a model as one file, which every `model` argument also takes."""
     with opened(workspace) as session:
         chosen = session.model(model, needs_writers=False)
-        export_identifier(chosen.identifier, file := Path(out).absolute())
-        megabytes = round(file.stat().st_size / 1e6, 1)
-    return {"model": str(chosen), "path": str(file), "writers": len(chosen.identifier.writers), "megabytes": megabytes}
+        export_identifier(chosen.identifier, content := io.BytesIO())
+        with writing(out) as written:
+            megabytes = round(written.write(content.getbuffer()) / 1e6, 1)
+    return {
+        "model": str(chosen),
+        "path": _place(out),
+        "writers": len(chosen.identifier.writers),
+        "megabytes": megabytes,
+    }
 
 
 def embed(
@@ -29,19 +38,21 @@ def embed(
     *,
     out: PathLike,
     model: PathLike | None = None,
+    zones: Sequence[str] = (),
     workspace: PathLike | None = None,
     progress: bool = True,
 ) -> dict[str, Any]:
     """Write the arrays `embeddings`, `images` and `pages` to an .npz file, with a row for each page."""
-    files, file = files_of(images), Path(out).absolute()
-    if file.suffix.lower() != ".npz":
+    files = files_of(images)
+    if Path(out).suffix.lower() != ".npz" and str(out) != STANDARD:
         raise WidtuneError(f"The file's name must end in .npz; got {out}.")
-    with opened(workspace) as session, replacing(file) as written:
+    with opened(workspace) as session, writing(out) as written:
         chosen = session.model(model, needs_writers=False)
-        length = chosen.identifier.parts()[0].length
+        identifier = chosen.identifier.reading(zones)
+        length = identifier.parts()[0].length
         rows: list[tuple[np.ndarray, str, int]] = []
         skipped: list[Refused] = []
-        results = in_threads(lambda pair: embed_file(chosen.identifier, *pair), files)
+        results = in_threads(lambda pair: embed_file(identifier, *pair), files)
         for (name, _), (vectors, refused) in zip(files, tracked(results, "Embedding", files, progress), strict=True):
             rows += [(vector, as_text(str(name)), page) for page, vector in vectors.items()]
             skipped += refused
@@ -49,4 +60,8 @@ def embed(
             raise WidtuneError(f"No page can be embedded. {skipped[0]['image']}: {skipped[0]['error']}")
         embeddings, names, pages = map(np.array, zip(*rows, strict=True))
         np.savez(written, embeddings=embeddings, images=names, pages=pages)
-    return {"model": str(chosen), "path": str(file), "pages": len(rows), "dimensions": length, "skipped": skipped}
+    return {"model": str(chosen), "path": _place(out), "pages": len(rows), "dimensions": length, "skipped": skipped}
+
+
+def _place(out: PathLike) -> str:
+    return STANDARD if str(out) == STANDARD else str(Path(out).absolute())

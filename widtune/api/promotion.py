@@ -12,6 +12,7 @@ from widtune.data_prep.synthetic import render_page
 from widtune.evaluation.corpus import evenly
 from widtune.recognition.gallery import Entry
 from widtune.recognition.identifier import Identifier
+from widtune.recognition.reading import as_read
 from widtune.reports.text import percent
 from widtune.tracking.registry import Version
 from widtune.tracking.workspace import PathLike
@@ -34,7 +35,9 @@ def promote(model: str, *, why: str = "", force: bool = False, workspace: PathLi
             retrained = current and current.tags.get("net") != candidate.tags.get("net")
             carried = [entry for entry in lacking if retrained and stored.gallery and session.enrolled.has(entry)]
             if carried:
-                pages = ((entry, [decode_page(session.enrolled.read(entry))]) for entry in carried)
+                pages = (
+                    (entry, [as_read(stored, entry, decode_page(session.enrolled.read(entry)))]) for entry in carried
+                )
                 identifier = stored.enrolled(pages)
             if current and not force:
                 comparison = _check(session, current, candidate, identifier)

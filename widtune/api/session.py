@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from widtune.data_prep.errors import WidtuneError
+from widtune.environment import is_light, require_full
 from widtune.pretrained import BASE, BASE_FILE
 from widtune.tracking.workspace import PathLike, Workspace
 
@@ -56,6 +57,7 @@ class Session:
 
     @cached_property
     def registry(self) -> Registry:
+        require_full("A registered model")
         from widtune.tracking.enrolled import EnrolledPages
         from widtune.tracking.registry import Registry
         from widtune.tracking.tracker import Tracker
@@ -82,7 +84,9 @@ class Session:
 
         A command that `needs_writers` cannot fall back on `base`, which knows nobody.
         """
-        if reference is None and not needs_writers and not (self._has_registry and self.registry.in_production()):
+        if reference is None and (
+            is_light() or not (needs_writers or (self._has_registry and self.registry.in_production()))
+        ):
             reference = BASE
         if file := self.file_of(reference):
             stamp = file.stat()
@@ -134,7 +138,7 @@ class Session:
 
     @property
     def _has_registry(self) -> bool:
-        return bool(os.environ.get("MLFLOW_TRACKING_URI")) or self.workspace.database.exists()
+        return not is_light() and (bool(os.environ.get("MLFLOW_TRACKING_URI")) or self.workspace.database.exists())
 
 
 @contextmanager

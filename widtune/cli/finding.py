@@ -11,7 +11,9 @@ from widtune import api
 from widtune.cli.output import (
     JsonOption,
     WorkspaceOption,
+    ZonesOption,
     announce,
+    listed,
     print_accuracy,
     print_next,
     print_table,
@@ -32,6 +34,8 @@ def prepare(
     crop_forms: Annotated[
         bool, Option(help="Cut IAM forms to their handwriting. Without that, the name box gives the writer away.")
     ] = True,
+    find: Annotated[bool, Option(help="Keep only the handwriting of each page, upright.")] = True,
+    zones: ZonesOption = None,
     workspace: WorkspaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -48,7 +52,13 @@ def prepare(
             ["search", f"{result['name']}_patches"] if own else ["search", "general", "--data", result["name"]],
         )
 
-    show(api.prepare(source, name=name, layout=layout, crop_forms=crop_forms, workspace=workspace), as_json, describe)
+    show(
+        api.prepare(
+            source, name=name, layout=layout, crop_forms=crop_forms, find=find, zones=listed(zones), workspace=workspace
+        ),
+        as_json,
+        describe,
+    )
 
 
 def search(

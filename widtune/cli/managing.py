@@ -11,7 +11,9 @@ from widtune.cli.output import (
     ModelArgument,
     ModelOption,
     WorkspaceOption,
+    ZonesOption,
     fail_on,
+    listed,
     print_accuracy,
     print_table,
     show,
@@ -169,6 +171,7 @@ def enroll(
     start_from: Annotated[
         str | None, Option("--from", metavar="MODEL", help="Start a new model, named by --model, from base or another.")
     ] = None,
+    zones: ZonesOption = None,
     workspace: WorkspaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -183,7 +186,9 @@ def enroll(
             print(f"Left out: {result['unlabelled']} unlabelled, and {result['test_pages']} marked as test.")
         _describe_version(result)
 
-    result = api.enroll(source, writer=writer, model=model, start_from=start_from, workspace=workspace)
+    result = api.enroll(
+        source, writer=writer, model=model, start_from=start_from, zones=listed(zones), workspace=workspace
+    )
     show(result, as_json, describe)
     fail_on([(skipped["file"], skipped["cause"]) for skipped in result["skipped"]])
 
@@ -207,7 +212,10 @@ def export(
     """Write a model as one file, which --model takes on any machine."""
     result = api.export(model, out=out, workspace=workspace)
     show(
-        result, as_json, lambda result: print(f"Wrote {result['model']} to {result['path']} ({result['megabytes']} MB)")
+        result,
+        as_json,
+        lambda result: print(f"Wrote {result['model']} to {result['path']} ({result['megabytes']} MB)"),
+        out,
     )
 
 

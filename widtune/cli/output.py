@@ -26,10 +26,28 @@ ModelOption = Annotated[
 ]
 ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="NAME, NAME/3, NAME@alias, base or a file.")]
 
+ZonesOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--zones",
+        metavar="TYPES",
+        help="Of an ALTO or PAGE layout, such as MainZone,MarginTextZone; or all, or none. Default: the main text.",
+    ),
+]
+
+STANDARD = Path("-")
 SYNTHETIC = "Synthetic handwriting: this says nothing about accuracy on real hands."
 
 
-def show(result: Any, as_json: bool, describe: Callable[[Any], None]) -> None:
+def listed(values: Sequence[str] | None) -> list[str]:
+    """An option that may be repeated, or given with commas."""
+    return [part.strip() for value in values or () for part in value.split(",") if part.strip()]
+
+
+def show(result: Any, as_json: bool, describe: Callable[[Any], None], *outputs: Path | None) -> None:
+    """Nothing is added to standard output where one of the command's `outputs` has gone there."""
+    if STANDARD in outputs:
+        return
     if as_json:
         print(json.dumps(result, indent=2))
         return

@@ -9,14 +9,17 @@ from functools import cached_property
 import numpy as np
 
 from widtune.config import Config
-from widtune.data_prep.cleanup import BLANK, ink_mask
+from widtune.data_prep.cleanup import ink_mask
 from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.lines import strips
 from widtune.data_prep.names import as_text
 from widtune.data_prep.records import Dataset, PageRecord, Split, decode_page, encode_page, page_digest
 from widtune.data_prep.samples import Sample as File
 from widtune.recognition.gallery import Entry
+from widtune.recognition.hands import Hand
+from widtune.recognition.identifier import Identifier
 from widtune.recognition.pages import SHORT_WIDTH
+from widtune.recognition.reading import read_hands
 
 SHORT_CHARACTERS = 5
 
@@ -57,6 +60,11 @@ class Corpus:
     @property
     def synthetic(self) -> bool:
         return any(dataset.synthetic for dataset in self.datasets)
+
+    @property
+    def found(self) -> bool:
+        """Whether its pages went through the text finder, as those that its model is asked about then must."""
+        return any("finder" in dataset.settings for dataset in self.datasets)
 
     @property
     def content_hash(self) -> str:
@@ -125,18 +133,22 @@ def evenly(count: int, most: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
-def read_labelled(file: File) -> tuple[list[Sample], list[dict[str, str]]]:
-    """The pages of a labelled file that is in no prepared set, and what was wrong with any others."""
+def read_labelled(
+    file: File, model: Identifier, *, glancing: bool = True
+) -> tuple[list[tuple[Sample, Hand]], list[dict[str, str]]]:
+    """The main hand of each page of a labelled file that is in no prepared set, and what was wrong with any others."""
     samples, skipped = [], []
     try:
-        for number, grey in file.read():
-            source = as_text(str(file.path)) + f", page {number}" * (number > 1)
-            if not ink_mask(grey).any():
-                skipped.append({"file": source, "cause": BLANK})
+        for scan in file.read():
+            source = as_text(str(file.path)) + f", page {scan.number}" * (scan.number > 1)
+            try:
+                hand = read_hands(model, scan, glancing=glancing)[0]
+            except WidtuneError as error:
+                skipped.append({"file": source, "cause": str(error)})
                 continue
-            digest = page_digest(grey)
-            entry = Entry(str(file.writer), digest, digest, source, "enrolled", file.same_sheet)
-            samples.append(Sample(entry, file.split or "test", file.split == "test", [encode_page(grey)]))
+            grey, sheet = hand.picture.grey, page_digest(scan.grey)
+            entry = Entry(str(file.writer), page_digest(grey), sheet, source, "enrolled", file.same_sheet)
+            samples.append((Sample(entry, file.split or "test", file.split == "test", [encode_page(grey)]), hand))
     except WidtuneError as error:
         skipped.append({"file": str(file.path), "cause": str(error)})
     return samples, skipped

@@ -44,7 +44,7 @@ def effect_of(name: str, trials: Sequence[Scored], queries: int) -> Effect:
     least = (np.mean(scores * (1 - scores)) + 1 / queries) / queries
     others = dict.fromkeys(other for trial in trials for other in trial.values if other != name)
     design = _with_others(own, [_levels(other, trials)[1] for other in others], scores, least)
-    solution = np.linalg.pinv(design)[: len(labels)]
+    solution = np.linalg.pinv(design, rtol=1e-9)[: len(labels)]
     means, (variance, freedom) = solution @ scores, _residual(design, scores, least)
     best, worst = means.argmax(), len(labels) - 1 - means[::-1].argmin()
     gap, interval = float(means[best] - means[worst]), None
@@ -75,7 +75,7 @@ def effect_of(name: str, trials: Sequence[Scored], queries: int) -> Effect:
 def _levels(name: str, trials: Sequence[Scored]) -> tuple[list[Any], np.ndarray]:
     """The values, with a column for each that marks its trials. A part of a range is named by its middle."""
     values = [trial.values.get(name) for trial in trials]
-    distinct = list({repr(value): value for value in values}.values())
+    distinct = [value for place, value in enumerate(values) if value not in values[:place]]
     groups = [[value] for value in distinct]
     if len(distinct) > max(GROUPS, len(trials) / 2) and all(isinstance(value, int | float) for value in distinct):
         groups = [part.tolist() for part in np.array_split(np.sort(np.array(distinct)), GROUPS)]
@@ -103,7 +103,7 @@ def _with_others(own: np.ndarray, others: list[np.ndarray], scores: np.ndarray, 
 
 def _residual(design: np.ndarray, scores: np.ndarray, least: float) -> tuple[float, int]:
     """The variance that a design leaves, and its degrees of freedom."""
-    weights, _, rank, _ = np.linalg.lstsq(design, scores)
+    weights, _, rank, _ = np.linalg.lstsq(design, scores, 1e-9)
     freedom = len(scores) - int(rank)
     return max(least, float(np.square(scores - design @ weights).sum()) / max(1, freedom)), freedom
 

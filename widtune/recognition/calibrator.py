@@ -5,7 +5,7 @@ both samples and the size of the gallery. All the numbers that decide an answer 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -79,7 +79,8 @@ def cohort_score(similarity: np.ndarray) -> np.ndarray:
 def terms(comparison: Comparison, scale: Scale, most_writers: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each query's likeliest writers: their columns, the network's inputs at about unit size, and the novelty."""
     similarity, count = comparison.scores.similarity, comparison.scores.similarity.shape[1]
-    columns = np.argsort(-similarity, axis=1, kind="stable")[:, :CANDIDATES]
+    columns = np.sort(np.argpartition(-similarity, min(CANDIDATES, count) - 1, axis=1)[:, :CANDIDATES])
+    columns = np.take_along_axis(columns, np.argsort(-np.take_along_axis(similarity, columns, 1), kind="stable"), 1)
     score = np.take_along_axis(similarity, columns, axis=1)
     quality = np.broadcast_to(comparison.quality, (*similarity.shape, comparison.quality.shape[-1]))
     ours = scale(np.take_along_axis(quality, columns[..., None], axis=1))
@@ -120,6 +121,18 @@ def log_ratios(weights: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, np.
     return hidden @ weights[:-1, -1] + sums[..., -1], hidden
 
 
+@dataclass(frozen=True)
+class ErrorRates:
+    """Shares of the calibration writers' own samples, in galleries of up to four and at a stranger rate of 5%."""
+
+    samples: str
+    unnamed: float
+    misnamed: float
+    strangers_named: float
+    misleading: float
+    """Of the samples by another hand than a lone known writer's, those with a likelihood ratio over 10."""
+
+
 class Assessment(NamedTuple):
     """Of some queries."""
 
@@ -150,6 +163,7 @@ class Calibrator:
     """By `inks`, gallery `sizes` and `RATES`: the log odds that so many strangers reached."""
     strangers: int
     """The writers whom the thresholds were measured on, with this model's net and along the whole path."""
+    errors: list[ErrorRates] = field(default_factory=list)
 
     def log_odds(self, look: int, comparison: Comparison) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The columns of the likeliest writers, their log odds against a stranger, and whether each is familiar."""
@@ -159,6 +173,12 @@ class Calibrator:
         # Two samples that are both unlike all that was seen are not thereby alike: their evidence fades to none.
         faded = ratio.clip(-self.most_odds, self.most_odds) * np.exp(FADE * np.minimum(self.most_novel - novelty, 0))
         return columns, np.where(novelty > self.most_novel, faded, ratio) - np.log(count), novelty
+
+    def first_log_odds(self, comparison: Comparison) -> np.ndarray:
+        """For each query, that it is by the first writer, and neither by another nor by a stranger."""
+        columns, logs, _ = self.log_odds(0, comparison)
+        against = np.logaddexp.reduce(np.where(columns == 0, 0, logs), axis=1)
+        return np.where(columns == 0, logs, -np.inf).max(axis=1) - against
 
     def assess(self, first: Comparison, second: Callable[[], Comparison] | None = None) -> Assessment:
         """`second` gives the look at each writer's own size. It counts where a familiar first leaves doubt."""

@@ -92,9 +92,10 @@ class Embedder:
     def length(self) -> int:
         return self.columns[-1].stop
 
-    def __call__(self, page: Page) -> Embedding:
+    def __call__(self, page: Page, features: Sequence[Features] = ()) -> Embedding:
+        """`features` are the page's, if they have been read already."""
         vectors = []
-        for encoder, found in zip(self.encoders, self.read(page), strict=True):
+        for encoder, found in zip(self.encoders, features or self.read(page), strict=True):
             middle = len(found.values) // 2  # Features come column by column.
             vectors.append(encoder.metric(encoder.pooling(found, [slice(middle), slice(middle, None)])))
         whole, left, right = join(self.blocks, vectors)

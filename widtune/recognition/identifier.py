@@ -8,10 +8,12 @@ from typing import NotRequired, TypedDict
 
 import numpy as np
 
-from widtune.config import Config
+from widtune.config import Config, suggestion
 from widtune.data_prep.errors import WidtuneError
 from widtune.recognition.calibrator import Assessment, Calibrator, Comparison, cohort_score
 from widtune.recognition.embedder import Embedder
+from widtune.recognition.features import Features
+from widtune.recognition.finder import TextFinder
 from widtune.recognition.gallery import Entry, Gallery, Quality, Scores
 from widtune.recognition.metadata import Card
 from widtune.recognition.nets import Nets
@@ -77,6 +79,8 @@ class Identifier:
     gallery: Gallery | None = None
     calibrator: Calibrator | None = None
     cohort: Gallery | None = None
+    finder: TextFinder | None = None
+    """None in a model that was trained on whole pages, which reads all their ink."""
 
     @property
     def writers(self) -> list[str]:
@@ -94,8 +98,8 @@ class Identifier:
             )
         return self.embedder, self.gallery
 
-    def look(self, page: Page) -> Look:
-        embedding = self.parts()[0](page)
+    def look(self, page: Page, features: Sequence[Features] = ()) -> Look:
+        embedding = self.parts()[0](page, features)
         assert self.cohort
         cohort = float(cohort_score(self.cohort.similarity(embedding.vector[None]))[0])
         return Look(embedding.vector, Quality(embedding.ink, embedding.size, embedding.consistency, cohort))
@@ -111,6 +115,21 @@ class Identifier:
 
     def enrolled(self, pages: Iterable[tuple[Entry, Sequence[np.ndarray]]]) -> Identifier:
         return replace(self, gallery=self.parts()[1] + self.embed_all(pages))
+
+    def reading(self, zones: Sequence[str]) -> Identifier:
+        """These types of zone, of the pages that have a layout."""
+        if zones and not self.finder:
+            raise WidtuneError("This model was trained on whole pages, and reads no layout. Use base, or retrain it.")
+        return replace(self, finder=replace(self.finder, zones=tuple(zones))) if zones and self.finder else self
+
+    def among(self, writers: Collection[str]) -> Identifier:
+        """Knowing these writers alone. The calibrator allows for the size of the gallery."""
+        if not writers:
+            return self
+        gallery, wanted = self.parts()[1], set(writers)
+        if absent := sorted(wanted - set(gallery.members)):
+            raise WidtuneError(f"The model has no writer {absent[0]!r}. {suggestion(absent[0], gallery.writers)[:200]}")
+        return replace(self, gallery=gallery.only(lambda entry: entry.writer in wanted))
 
     def emptied(self, sizes: Sequence[float]) -> Identifier:
         """With nobody known, and at the scale of a new collection whose writers have these sizes."""
@@ -155,12 +174,22 @@ class Identifier:
         rate, ink = stranger_rate or self.config.stranger_rate, query.page.ink
         # Only thresholds that were measured along the whole path allow for the glance.
         if self.calibrator.strangers and (glance := query.glance):
-            columns, scores = self.parts()[1].without(glance.vector[None], hidden)
-            assessment = self.calibrator.assess(glanced := Comparison(scores, np.array([[glance.quality]])))
-            verdict = self._decide(columns, scores, assessment, rate, ink)
+            columns, glanced, assessment = self._assess_look(glance, hidden)
+            verdict = self._decide(columns, glanced.scores, assessment, rate, ink)
             if not verdict.reason and self.calibrator.settles(glanced, assessment).item():
                 return verdict
         return self._decide(*self.assess(query, hidden), rate, ink)
+
+    def judge_look(self, look: Look) -> Verdict:
+        """From an embedding alone, with no second look."""
+        columns, comparison, assessment = self._assess_look(look, ())
+        return self._decide(columns, comparison.scores, assessment, self.config.stranger_rate, look.quality.ink)
+
+    def _assess_look(self, look: Look, hidden: Collection[int]) -> tuple[np.ndarray, Comparison, Assessment]:
+        assert self.calibrator
+        columns, scores = self.parts()[1].without(look.vector[None], hidden)
+        comparison = Comparison(scores, np.array([[look.quality]]))
+        return columns, comparison, self.calibrator.assess(comparison)
 
     def _decide(self, columns: np.ndarray, among: Scores, assessment: Assessment, rate: float, ink: float) -> Verdict:
         assert self.calibrator

@@ -28,6 +28,15 @@ def passages_of(page: Page) -> list[Page]:
     ] or [page]
 
 
+def sample_line(page: Page) -> np.ndarray:
+    """A few words from where the writing is densest, black on white."""
+    height, width, mask = round(3.6 * page.letter), round(SHORT_WIDTH * page.letter), page.mask
+    middle = int(np.convolve(mask[:, ::4].sum(axis=1), np.ones(min(len(mask), height // 4 + 1)), "same").argmax())
+    band = mask[max(0, middle - height // 2) :][:height]
+    left = int(np.convolve(band.sum(axis=0), np.ones(min(width, band.shape[1])), "valid").argmax())
+    return np.where(band[:, left : left + width], np.uint8(0), np.uint8(255))
+
+
 def most_alike(similarity: np.ndarray, count: int) -> list[tuple[int, int, float]]:
     """The row, column and similarity of the most alike pairs of passages. None is in two pairs."""
     similarity, pairs = similarity.copy(), []

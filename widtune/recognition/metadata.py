@@ -16,6 +16,7 @@ from widtune.recognition.pages import Preparation
 FORMAT_VERSION = 3
 """Raised whenever stored nets, encoders, embeddings or a calibrator's weights would be read, or used, differently."""
 FILE = "model.json"
+FINDER = "finder.onnx"
 OWN_CODE = "code"
 """The folder with the source of a user's own extractor."""
 
@@ -42,6 +43,7 @@ class Metadata:
     entries: list[Entry]
     cohort: list[Entry] = field(default_factory=list)
     calibrator: Calibrator | None = None
+    finder: bool = False
     format_version: int = FORMAT_VERSION
 
     def to_json(self) -> bytes:

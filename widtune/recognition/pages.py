@@ -26,7 +26,9 @@ SIZE_STEP = 2 ** (1 / 3)
 SIZE_SPREAD = 0.25
 """The deviation of log writing size among people, at one resolution."""
 SIZE_RANGE = 3.0
-"""Writing this many times larger than the collection's was scanned at another resolution."""
+"""Where a model has no `spread`, writing this many times larger than the collection's is brought to its size."""
+SPREAD = 1.5
+"""Few hands are further than this factor from their collection's size. More is taken for another resolution."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,8 @@ class Scan:
     size: float
     enlarged: float = 1.0
     """The factor that it was enlarged by, which for a large scan is less than was asked."""
+    corner: tuple[int, int] = (0, 0)
+    """The top and left that were cropped off after that."""
 
     @classmethod
     def clean(cls, grey: np.ndarray, binarize: str, enlarge: float = 1.0) -> Scan:
@@ -71,7 +75,7 @@ class Scan:
         top, bottom, left, right = ink_box(mask, 0 if binarize == "none" else 16)
         mask = mask[top:bottom, left:right]
         pixels = 255 - grey[top:bottom, left:right] if binarize == "none" else mask.view(np.uint8) * 255
-        return cls(pixels, writing_size(mask), enlarge)
+        return cls(pixels, writing_size(mask), enlarge, (top, left))
 
     def top(self, share: float) -> Scan:
         """The first rows, with about this share of the ink."""
@@ -97,6 +101,8 @@ class Preparation:
     """The largest height and width of a training page, which `text_padding` and `whole_page` fill."""
     levels: tuple[float, float] = (0.0, 255.0)
     """The mean and deviation of training pixels."""
+    spread: float | None = None
+    """Writing that is further than this factor from `size` is brought that near to it."""
 
     @classmethod
     def fit(cls, config: Config, size: float, characters: bool) -> Preparation:
@@ -104,7 +110,15 @@ class Preparation:
         cell = config.patch_size if characters else 0
         follow_size = config.writing_size is not None and not characters
         enlarge = 2 * zoom if follow_size and zoom > 0.85 and config.binarize != "none" else 1.0
-        return cls(config.binarize, enlarge, size * enlarge, zoom / enlarge, follow_size, cell)
+        return cls(
+            config.binarize,
+            enlarge,
+            size * enlarge,
+            zoom / enlarge,
+            follow_size,
+            cell,
+            spread=SPREAD if follow_size else None,
+        )
 
     @property
     def letter(self) -> float:
@@ -119,20 +133,28 @@ class Preparation:
 
     def for_collection(self, config: Config, sizes: Sequence[float]) -> Preparation:
         """For known pages with these writing sizes, one a writer, if so many could hardly differ as much by chance."""
+        if not sizes:
+            return self
         shift = np.log(np.median(sizes) * self.enlarge / self.size)
         if not self.follow_size or abs(shift) < 2 * SIZE_SPREAD / np.sqrt(len(sizes)):
             return self
         factor = SIZE_STEP ** round(shift / np.log(SIZE_STEP))
         fitted = Preparation.fit(config, self.size / self.enlarge * factor, characters=False)
-        return replace(fitted, canvas=self.canvas, levels=self.levels)
+        return replace(fitted, canvas=self.canvas, levels=self.levels, spread=self.spread)
 
     def clean(self, grey: np.ndarray) -> Scan:
-        return Scan.clean(grey, self.binarize, self.enlarge)
+        scan = Scan.clean(grey, self.binarize, self.enlarge)
+        if self.spread and 0 < scan.size < self.letter:
+            larger = Scan.clean(grey, self.binarize, 2 * self.enlarge)
+            return larger if larger.size else scan
+        return scan
 
     def scale(self, scan: Scan) -> Page:
         """The size of a hand helps to tell it, so pages share one zoom unless that cannot be right."""
         zoom = self.zoom * self.enlarge / scan.enlarged
         ratio = scan.size * zoom / self.letter
+        if self.spread and ratio:
+            return self.resize(scan, zoom * float(np.clip(ratio, 1 / self.spread, self.spread)) / ratio)
         return self.resize(scan, zoom / ratio if self.follow_size and ratio > SIZE_RANGE else zoom)
 
     def resize(self, scan: Scan, zoom: float, angle: float = 0.0) -> Page:

@@ -62,7 +62,7 @@ class Query:
         other = copy(self)
         scan = self._scan if preparation.enlarge == self._preparation.enlarge else None
         other.page = preparation.scale(scan or preparation.clean(self._images[0]))
-        for look in ("first", "glance"):
+        for look in ("first", "glance", "glanced"):
             vars(other).pop(look, None)
         return other
 
@@ -72,13 +72,29 @@ class Query:
 
     @cached_property
     def glance(self) -> Look | None:
+        return self._look(self.glanced) if self.glanced else None
+
+    def remember(self, page: Page, look: Look) -> None:
+        """A look at `page` or `glanced` that was taken elsewhere."""
+        vars(self)["first" if page is self.page else "glance"] = look
+
+    def in_image(self, place: float, axis: int) -> int:
+        """A row or column of `page`, as one of the image that was given."""
+        assert self._scan
+        scan = self._scan
+        return round(
+            (place * scan.pixels.shape[axis] / self.page.pixels.shape[axis] + scan.corner[axis]) / scan.enlarged
+        )
+
+    @cached_property
+    def glanced(self) -> Page | None:
         """The middle of every line of a long page, so that a second hand on it has its share."""
         share = GLANCE_INK / max(1.0, self.page.ink)
         if share > 0.6 or self.page.characters:
             return None
         ink = np.cumsum(self.page.mask[::4].sum(axis=0))
         left, right = np.searchsorted(ink, ink[-1] * (1 + np.array([-share, share])) / 2)
-        return self._look(replace(self.page, pixels=self.page.pixels[:, left : right + 1]))
+        return replace(self.page, pixels=self.page.pixels[:, left : right + 1])
 
     def resized(self, place: int) -> Look:
         """Its first lines, levelled, at one of the `SIZES`."""
@@ -91,12 +107,12 @@ class Query:
         return preparation.resize(scan, preparation.letter * SIZES[place] / scan.size, self._angle)
 
     @cached_property
-    def _letters(self) -> float:
+    def letters(self) -> float:
         return max(1.0, self.page.ink * (self.page.letter / self.page.size) ** 2)
 
     @cached_property
     def _angle(self) -> float:
-        angle = skew_angle(self.page.mask) if self._letters > PASSAGE_INK / 2 else 0.0
+        angle = skew_angle(self.page.mask) if self.letters > PASSAGE_INK / 2 else 0.0
         return angle if abs(angle) >= LEAST_SKEW else 0.0
 
     @cached_property
@@ -110,4 +126,4 @@ class Query:
 
     @cached_property
     def _passage(self) -> Scan:
-        return self._sharp.top(PASSAGE_INK / self._letters)
+        return self._sharp.top(PASSAGE_INK / self.letters)

@@ -5,7 +5,7 @@ import shutil
 import uuid
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -15,9 +15,10 @@ import numpy as np
 
 from widtune.data_prep.errors import WidtuneError
 from widtune.recognition.embedder import Embedder, Encoder
+from widtune.recognition.finder import TextFinder
 from widtune.recognition.gallery import Entry, Gallery
 from widtune.recognition.identifier import Identifier
-from widtune.recognition.metadata import FILE, FORMAT_VERSION, OWN_CODE, Metadata, read_metadata
+from widtune.recognition.metadata import FILE, FINDER, FORMAT_VERSION, OWN_CODE, Metadata, read_metadata
 from widtune.recognition.nets import Nets, OnnxNet, roles_of
 from widtune.recognition.pages import Page
 
@@ -35,12 +36,15 @@ def copy_keras_files(source: Path, folder: Path) -> None:
         shutil.copytree(source / OWN_CODE, folder / OWN_CODE)
 
 
-def export_identifier(identifier: Identifier, file: Path) -> None:
+def export_identifier(identifier: Identifier, file: Path | IO[bytes]) -> None:
     if not all(isinstance(net, OnnxNet) for net in identifier.nets.values()):
         raise WidtuneError(f"{identifier.config.extractor} cannot be converted to ONNX, and a file holds no code.")
     if identifier.gallery and identifier.cohort:
         identifier = replace(identifier, gallery=_pathless(identifier.gallery), cohort=_pathless(identifier.cohort))
-    with replacing(file) as written, zipfile.ZipFile(written, "w") as archive:
+    with (
+        replacing(file) if isinstance(file, Path) else nullcontext(file) as written,
+        zipfile.ZipFile(written, "w") as archive,
+    ):
         _write(identifier, lambda name: archive.open(zipfile.ZipInfo(name), "w", force_zip64=True))
 
 
@@ -71,8 +75,9 @@ def load_identifier(folder: Traversable, nets: Nets | None = None) -> Identifier
             raise ValueError(f"its format is {stored.format_version}")
         roles = roles_of(stored.blocks)
         nets = nets or {role: OnnxNet((folder / f"{role}.onnx").read_bytes()) for role in roles}
+        finder = TextFinder(OnnxNet((folder / FINDER).read_bytes())) if stored.finder else None
         if not stored.blocks:
-            return Identifier(stored.config, stored.preparation, stored.card, nets, stored.classes)
+            return Identifier(stored.config, stored.preparation, stored.card, nets, stored.classes, finder=finder)
         arrays = np.load(io.BytesIO((folder / "encoders.npz").read_bytes()))
         encoders = [Encoder.from_arrays(block, arrays, f"{number}.") for number, block in enumerate(stored.blocks)]
         embedder = Embedder(encoders, nets, stored.config)
@@ -80,7 +85,7 @@ def load_identifier(folder: Traversable, nets: Nets | None = None) -> Identifier
             _read_gallery(folder, name, entries, embedder.length)
             for name, entries in (("gallery", stored.entries), ("cohort", stored.cohort))
         )
-        parts = (embedder, gallery, stored.calibrator, cohort)
+        parts = (embedder, gallery, stored.calibrator, cohort, finder)
         model = Identifier(stored.config, stored.preparation, stored.card, nets, (), *parts)
         # Parts that do not fit each other fail here, and not at a user's first page.
         model.look(Page(np.eye(32, dtype=np.uint8) * 255, stored.preparation.letter, stored.preparation.letter))
@@ -110,6 +115,9 @@ def _write(identifier: Identifier, create: Callable[[str], IO[bytes]]) -> None:
         if isinstance(net, OnnxNet):
             with create(f"{role}.onnx") as file:
                 file.write(net.graph)
+    if identifier.finder:
+        with create(FINDER) as file:
+            file.write(identifier.finder.net.graph)
     if embedder and gallery and cohort:
         arrays: dict[str, Any] = {}
         for number, encoder in enumerate(embedder.encoders):
@@ -129,6 +137,7 @@ def _write(identifier: Identifier, create: Callable[[str], IO[bytes]]) -> None:
         entries=list(gallery.entries) if gallery else [],
         cohort=list(cohort.entries) if cohort else [],
         calibrator=identifier.calibrator,
+        finder=bool(identifier.finder),
     )
     with create(FILE) as file:
         file.write(metadata.to_json())

@@ -1,21 +1,23 @@
 """Whether one hand wrote two samples: each is asked about with the other as the only known writer.
 
-`verify` and the figures of `evaluate` both come through `log_ratio`.
+`verify`, the case report and the figures of `evaluate` all come through `Identifier.assess`.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NotRequired, TypedDict
 
 import numpy as np
 
+from widtune.recognition.copies import Imprint
 from widtune.recognition.gallery import Entry
 from widtune.recognition.identifier import TOO_LITTLE, Identifier, gallery_of
 from widtune.recognition.pages import Preparation
 from widtune.recognition.query import Query
 
 STRENGTHS = ((2, "no real"), (10, "weak"), (100, "moderate"), (math.inf, "moderately strong"))
+COPY = "these are the same writing, or one is a copy of the other, which says nothing of who wrote it"
 _ANYONE = Entry("", "", "", "", "enrolled")
 
 
@@ -24,14 +26,27 @@ class Verification(TypedDict):
     likelihood_ratio: float | None
     bounds: NotRequired[list[float]]
     bounded: NotRequired[bool]
+    copy: NotRequired[bool]
     sentence: str
+
+
+class Suspect(Verification):
+    writer: str
+    pages: int
+
+
+class Case(TypedDict):
+    suspects: list[Suspect]
+    """The likeliest first."""
+    none_of_these: float | None
+    """Its probability, from even odds that the writer is a suspect, and with all suspects equally likely."""
 
 
 class Specimen:
     """One page, which plays the known writer and the query in turn."""
 
     def __init__(self, identifier: Identifier, images: Sequence[np.ndarray]) -> None:
-        self._images, self.query = images, identifier.query(images)
+        self.query = identifier.query(images)
         self._queries = {identifier.preparation: self.query}
         alone = identifier.emptied([self.query.scanned_size])
         self.as_known = replace(alone, gallery=gallery_of(_ANYONE, self.as_query(alone).first))
@@ -53,13 +68,40 @@ def log_ratio(first: Specimen, second: Specimen) -> float:
 def verify(identifier: Identifier, first: np.ndarray, second: np.ndarray) -> Verification:
     """How much likelier two grey pages' similarity is if one hand wrote both than if two hands did."""
     identifier.parts()
-    assert identifier.calibrator
     one, other = Specimen(identifier, [first]), Specimen(identifier, [second])
-    looks = one.as_query(one.as_known).first, other.as_query(one.as_known).first
-    similarity, most = round(float(looks[0].vector @ looks[1].vector), 4), identifier.calibrator.most_odds
-    if min(side.as_query(side.as_known).page.ink for side in (one, other)) < identifier.calibrator.scale.ink[0]:
+    similarity = float(one.as_query(one.as_known).first.vector @ other.as_query(one.as_known).first.vector)
+    ink = min(side.as_query(side.as_known).page.ink for side in (one, other))
+    copy = Imprint(first).shares_writing(Imprint(second))
+    return _weighed(identifier, similarity, log_ratio(one, other), ink, copy=copy)
+
+
+def weigh_case(identifier: Identifier, grey: np.ndarray, pages: Mapping[str, Sequence[np.ndarray]]) -> Case:
+    """Each known writer, from all their pages together, against people at large. `pages` are searched for copies."""
+    gallery, query, imprint, suspects = identifier.parts()[1], identifier.query([grey]), Imprint(grey), []
+    for writer, rows in gallery.members.items():
+        _, scores, assessment = replace(identifier, gallery=gallery.take(rows)).assess(query)
+        ink, copy = (
+            min(query.page.ink, scores.quality[0, 0]),
+            any(imprint.shares_writing(Imprint(page)) for page in pages.get(writer, ())),
+        )
+        weighed = _weighed(identifier, scores.similarity.item(), math.log(assessment.odds.item()), ink, copy=copy)
+        suspects.append(Suspect(writer=writer, pages=len(rows), **weighed))
+    ratios = [ratio for suspect in suspects if (ratio := suspect["likelihood_ratio"]) is not None]
+    suspects.sort(key=lambda one: (not one.get("copy"), -(one["likelihood_ratio"] or 0), -one["likeness"]))
+    return Case(
+        suspects=suspects, none_of_these=1 / (1 + sum(ratios) / len(ratios)) if len(ratios) == len(suspects) else None
+    )
+
+
+def _weighed(identifier: Identifier, similarity: float, evidence: float, ink: float, *, copy: bool) -> Verification:
+    assert identifier.calibrator
+    similarity, most = round(similarity, 4), identifier.calibrator.most_odds
+    if copy:
+        return Verification(
+            likeness=similarity, likelihood_ratio=None, copy=True, sentence=f"No likelihood ratio: {COPY}."
+        )
+    if ink < identifier.calibrator.scale.ink[0]:
         return Verification(likeness=similarity, likelihood_ratio=None, sentence=f"No likelihood ratio: {TOO_LITTLE}.")
-    evidence = log_ratio(one, other)
     bounded, times = abs(evidence) >= most, math.exp(min(abs(evidence), most))
     favoured, rival = (
         ("one person wrote both", "two people did") if evidence > 0 else ("two people wrote them", "one person did")

@@ -6,26 +6,33 @@ from typing import Any
 import numpy as np
 import scipy
 
+from widtune.data_prep.painting import marked
+from widtune.data_prep.pictures import Picture
 from widtune.evaluation.corpus import evenly
+from widtune.recognition.hands import Hand
 from widtune.recognition.identifier import Answer, Identifier
 from widtune.recognition.matching import credit_map, most_alike, passages_of
 from widtune.recognition.pages import Page
+from widtune.recognition.verification import STRENGTHS
 from widtune.reports.templates import render
 
 CANDIDATES = 3
 PAIRS = 3
 MOST_PASSAGES = 40
+FULL_COLOUR = 0.6
+"""About the similarity of two pages by one hand."""
 FOR, AGAINST = np.array([235, 110, 20]), np.array([40, 110, 220])
 
 
 def explanation(
     identifier: Identifier,
-    grey: np.ndarray,
+    scan: Picture,
+    hand: Hand,
     references: Callable[[Sequence[str]], Mapping[str, list[Page]]],
     **facts: Any,
 ) -> tuple[str, Answer]:
     """The HTML, and the answer that it explains. `references` gives the known pages of some writers."""
-    verdict = identifier.judge(query := identifier.query([grey]))
+    verdict = identifier.judge(query := hand.query)
     page = identifier.page_as_judged(query, verdict)
     answer = identifier.answer(verdict, CANDIDATES)
     known = references([candidate["writer"] for candidate in answer["candidates"]])
@@ -39,13 +46,18 @@ def explanation(
         ]
         candidates.append({**candidate, "pairs": pairs})
     heat = heat_map(page, credit_map(identifier, page, answer["candidates"][0]["writer"]))
+    facts |= {"found": marked(scan, hand.picture, (1000, 1000)), "hands": hand.picture.hands}
+    facts |= {"scale": STRENGTHS}
     html = render("explanation.html", answer=answer, candidates=candidates, heat=heat, model=identifier, **facts)
     return html, answer
 
 
 def heat_map(page: Page, credits: np.ndarray) -> np.ndarray:
-    smooth = scipy.ndimage.gaussian_filter(credits, page.letter / 3)
-    strength = (smooth / (np.quantile(np.abs(smooth[page.mask]), 0.98) + 1e-12)).clip(-1, 1)[..., None]
+    """On one scale for all pages: the similarity that the page would have if all of it were like each place."""
+    credit, ink = (
+        scipy.ndimage.gaussian_filter(values, page.letter) for values in (credits, page.mask / page.mask.sum())
+    )
+    strength = (credit / (ink + 0.1 * ink[page.mask].mean()) / FULL_COLOUR).clip(-1, 1)[..., None]
     paper = 255 + 0.8 * np.abs(strength) * (np.where(strength > 0, FOR, AGAINST) - 255)
     return (paper * (1 - page.pixels[..., None] / 255)).astype(np.uint8)
 

@@ -17,6 +17,7 @@ from typing import Any
 from joblib import cpu_count
 
 from widtune.data_prep.errors import WidtuneError
+from widtune.data_prep.quiet import quietly
 from widtune.search.storage import Storage
 
 TRIAL_BYTES = 2 * 2**30
@@ -26,7 +27,6 @@ NETWORKED = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
 
 QUIET = {
     "RAY_AIR_NEW_OUTPUT": "0",
-    "RAY_BACKEND_LOG_LEVEL": "warning",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
     # Ctrl-C is ours: Tune would return as if every trial had finished.
@@ -83,7 +83,7 @@ def connected(address: str | None, debug: bool = False) -> Iterator[None]:
             stack.callback(ray.shutdown)
             try:
                 # Workers import from the driver's current folder first, which may hold another widtune.
-                with chdir(scratch):
+                with chdir(scratch), quietly():
                     ray.init(address or "local", **options)
             except Exception as error:
                 raise WidtuneError(

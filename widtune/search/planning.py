@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 TIMED_SECONDS = 2
 TIMED_PAGES = 12
-SCORING, SHARED, FINISHING = 2.6, 10, 14
+SCORING, SHARED, FINISHING = 2.6, 14, 20
 """In readings of the collection by base: to score a trained net, to fit the shared blocks, to finish the winner."""
 
 

@@ -5,16 +5,21 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from rich.console import Console
+
+from widtune.api.identifying import with_known
 from widtune.api.session import Model, Session
+from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.synthetic import render_page
+from widtune.tracking.workspace import PathLike
 
 POLL_SECONDS = 1.0
 logger = logging.getLogger("widtune")
 
 
 class Follower:
-    def __init__(self, session: Session, model: str | None) -> None:
-        self._session = session
+    def __init__(self, session: Session, model: str | None, known: PathLike | None = None) -> None:
+        self._session, self._known = session, known
         self.current = self._ready(model)
         self._reference = model or self.current.name
         self.problem: str | None = None
@@ -47,6 +52,13 @@ class Follower:
             self.problem = str(error)
 
     def _ready(self, reference: str | None) -> Model:
-        model = self._session.model(reference)
-        model.identifier.judge(model.identifier.query([render_page(0, 0)]))
+        if self._known:
+            model, _, refused = with_known(self._session, reference, self._known, (), Console(stderr=True))
+            if refused:
+                raise WidtuneError(f"{refused[0]['image']} cannot be used {refused[0].get('error')}.")
+        else:
+            model = self._session.model(reference, needs_writers=False)
+        query = model.identifier.query([render_page(0, 0)])
+        if model.identifier.writers:
+            model.identifier.judge(query)
         return model

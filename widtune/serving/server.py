@@ -1,4 +1,4 @@
-"""`POST /identify` and `GET /health`, with the guards that a server of personal data needs."""
+"""`POST /identify`, `/verify` and `/embed`, and `GET /health`, with the guards that a server of personal data needs."""
 
 import asyncio
 import ipaddress
@@ -7,7 +7,7 @@ import secrets
 import socket
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from importlib import metadata
+from functools import partial
 from typing import Annotated, Any
 
 import uvicorn
@@ -16,42 +16,19 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from joblib import cpu_count
-from pydantic import BaseModel
 from threadpoolctl import threadpool_limits
 
 from widtune.api.session import opened
 from widtune.data_prep.errors import WidtuneError
-from widtune.recognition.answers import TOP, answer_file
+from widtune.recognition import verification
+from widtune.recognition.answers import TOP, answer_file, embed_file
+from widtune.recognition.reading import one_page
 from widtune.serving.follower import Follower
+from widtune.serving.schemas import IMAGE_BODY, TWO_IMAGES, PageAnswer, PageEmbedding, PairAnswer
 from widtune.tracking.workspace import PathLike
 
 TOKEN_VARIABLE = "WIDTUNE_TOKEN"
-IMAGE_BODY = {
-    "requestBody": {
-        "required": True,
-        "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
-    }
-}
-
-
-class Candidate(BaseModel):
-    writer: str
-    probability: float
-
-
-class PageAnswer(BaseModel):
-    """As `widtune identify --json` gives it. A page that cannot be judged has only an `error`."""
-
-    image: int
-    model: str
-    page: int | None = None
-    writer: str | None = None
-    reason: str | None = None
-    candidates: list[Candidate] | None = None
-    threshold: float | None = None
-    calibrated: bool | None = None
-    synthetic: bool | None = None
-    error: str | None = None
+API_VERSION = "0.1.0"
 
 
 def create_app(follower: Follower, *, token: str | None, hosts: Sequence[str], megabytes: float) -> FastAPI:
@@ -61,9 +38,7 @@ def create_app(follower: Follower, *, token: str | None, hosts: Sequence[str], m
             yield
 
     # The interactive docs pages would load scripts from another host.
-    app = FastAPI(
-        title="widtune", version=metadata.version("widtune"), docs_url=None, redoc_url=None, lifespan=lifespan
-    )
+    app = FastAPI(title="widtune", version=API_VERSION, docs_url=None, redoc_url=None, lifespan=lifespan)
     cores = asyncio.Semaphore(cpu_count())
 
     @app.middleware("http")
@@ -85,26 +60,67 @@ def create_app(follower: Follower, *, token: str | None, hosts: Sequence[str], m
         """`stale` means that the registry could not be followed, and the last good model is answering."""
         return {"status": "stale" if follower.problem else "ok", "model": str(follower.current)}
 
-    @app.post(
-        "/identify", dependencies=[Depends(authorised)], openapi_extra=IMAGE_BODY, response_model_exclude_unset=True
-    )
-    async def identify(
-        request: Request,
-        top: Annotated[int, Query(ge=1)] = TOP,
-        stranger_rate: Annotated[float | None, Query(gt=0, le=1)] = None,
-    ) -> list[PageAnswer]:
-        """The body is the image file itself. The answer has an item for each of its pages."""
+    async def body_of(request: Request) -> bytes:
         body = bytearray()
         async for chunk in request.stream():
             body += chunk
             if len(body) > megabytes * 1e6:
                 raise HTTPException(413, f"The upload is larger than {megabytes:g} MB.")
-        async with cores:
-            model = follower.current
-            answers = await run_in_threadpool(answer_file, model.identifier, 0, bytes(body), top, stranger_rate)
+        return bytes(body)
+
+    async def computed[Result](work: Callable[[], Result]) -> Result:
+        try:
+            async with cores:
+                return await run_in_threadpool(work)
+        except WidtuneError as error:
+            raise HTTPException(422, str(error)) from error
+
+    post = partial(app.post, dependencies=[Depends(authorised)], response_model_exclude_unset=True)
+
+    @post("/identify", openapi_extra=IMAGE_BODY)
+    async def identify(
+        request: Request,
+        top: Annotated[int, Query(ge=1)] = TOP,
+        stranger_rate: Annotated[float | None, Query(gt=0, le=1)] = None,
+        regions: bool = False,
+    ) -> list[PageAnswer]:
+        """The body is the image file itself. The answer has an item for each of its pages."""
+        body, model = await body_of(request), follower.current
+        if not model.identifier.writers:
+            raise HTTPException(409, f"{model} knows no writer. Start the server with --known, or another --model.")
+        answers = await computed(lambda: answer_file(model.identifier, 0, body, top, stranger_rate, regions))
         if all("error" in answer for answer in answers):
             raise HTTPException(422, answers[0].get("error"))
         return [PageAnswer.model_validate({"model": str(model), **answer}) for answer in answers]
+
+    @post("/verify", openapi_extra=TWO_IMAGES)
+    async def verify(request: Request) -> PairAnswer:
+        """A form with the files `first` and `second`."""
+        message, model = {"type": "http.request", "body": await body_of(request)}, follower.current
+        async with Request(request.scope, lambda: asyncio.sleep(0, message)).form(max_files=2) as form:
+            files = {name: await part.read() for name, part in form.items() if not isinstance(part, str)}
+        if files.keys() != {"first", "second"}:
+            raise HTTPException(422, "Send a multipart form with the two files first and second.")
+
+        def weigh() -> PairAnswer:
+            found = [one_page(model.identifier, name, files[name])[1].picture for name in ("first", "second")]
+            weighed = verification.verify(model.identifier, found[0].grey, found[1].grey)
+            return PairAnswer.model_validate({"model": str(model), "hands": [one.hands for one in found], **weighed})
+
+        return await computed(weigh)
+
+    @post("/embed", openapi_extra=IMAGE_BODY)
+    async def embed(request: Request) -> list[PageEmbedding]:
+        """The body is the image file itself. The product of two embeddings by one model is their hands' similarity."""
+        body, model = await body_of(request), follower.current
+        await computed(model.identifier.parts)
+        vectors, refused = await computed(lambda: embed_file(model.identifier, 0, body))
+        if not vectors:
+            raise HTTPException(422, refused[0]["error"])
+        pages = [
+            {"page": page, "embedding": vector.astype(float).round(6).tolist()} for page, vector in vectors.items()
+        ]
+        return [PageEmbedding.model_validate({"model": str(model), **page}) for page in (*pages, *refused)]
 
     return app
 
@@ -112,6 +128,7 @@ def create_app(follower: Follower, *, token: str | None, hosts: Sequence[str], m
 def serve(
     *,
     model: str | None = None,
+    known: PathLike | None = None,
     host: str = "127.0.0.1",
     port: int = 8000,
     allow_hosts: Sequence[str] = (),
@@ -124,7 +141,7 @@ def serve(
     if not token and not (address.is_loopback if address else host == "localhost"):
         raise WidtuneError(f"Serving on {host} needs a token. Put a long secret in {TOKEN_VARIABLE}.")
     with opened(workspace) as session:
-        app = create_app(Follower(session, model), token=token, hosts=[host, *allow_hosts], megabytes=megabytes)
+        app = create_app(Follower(session, model, known), token=token, hosts=[host, *allow_hosts], megabytes=megabytes)
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:

@@ -1,6 +1,5 @@
 """A model as MLflow stores it: a pyfunc that takes image bytes, with the code that it needs and no pickle."""
 
-import re
 import shutil
 import warnings
 from collections.abc import Callable, Mapping
@@ -20,8 +19,11 @@ if TYPE_CHECKING:
 MODEL = "identifier"
 FORMAT_TAG = "format"
 """Of a version. Those from before format 3 have none."""
-NOT_TO_ANSWER = {"ray", "optuna", "matplotlib", "typer", "fastapi", "uvicorn", "huggingface-hub", "safetensors"}
-NOT_WITH_ONNX = {"keras", "tensorflow", "onnx", "tf2onnx"}
+NEEDED = (
+    *("defusedxml", "filelock", "joblib", "mlflow", "numpy", "onnxruntime", "pillow", "pillow-heif", "platformdirs"),
+    *("pydantic", "pypdf", "pypdfium2", "scipy", "threadpoolctl"),
+)
+"""To answer. Besides MLflow, widtune-runtime has them all."""
 
 
 def register(registry: Registry, name: str, folder: Path, run_id: str, tags: Mapping[str, str]) -> Version:
@@ -78,7 +80,9 @@ def load_registered(folder: Path) -> Identifier:
 
 
 def _runs_on_keras(folder: Path) -> bool:
-    return any(folder.glob("*.keras")) and not any(folder.glob("*.onnx"))
+    return any(folder.glob("*.keras")) and not any(
+        (folder / f"{role}.onnx").exists() for role in ("net", "classifier", "gradients")
+    )
 
 
 def fetch(registry: Registry, version: Version) -> Path:
@@ -112,6 +116,8 @@ def _signature() -> Any:
         "threshold": "double",
         "calibrated": "boolean",
         "synthetic": "boolean",
+        "hands": "long",
+        "note": "string",
         "error": "string",
     }
     outputs = [ColSpec(kind, name, required=False) for name, kind in kinds.items()]
@@ -119,12 +125,7 @@ def _signature() -> Any:
 
 
 def _requirements(*, keras: bool) -> list[str]:
-    names = [re.split(r"[^\w.-]", line)[0] for line in metadata.requires("widtune") or [] if "extra ==" not in line]
-    return [
-        f"{name}=={metadata.version(name)}"
-        for name in names
-        if name not in NOT_TO_ANSWER and (keras or name not in NOT_WITH_ONNX)
-    ]
+    return [f"{name}=={metadata.version(name)}" for name in (*NEEDED, *("keras", "tensorflow") * keras)]
 
 
 class _Pyfunc:

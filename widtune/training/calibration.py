@@ -1,6 +1,6 @@
 """Fitting a calibrator, on rehearsals with known writers and strangers in galleries of every size."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from widtune.recognition.calibrator import (
     CANDIDATES,
     RATES,
     Calibrator,
+    ErrorRates,
     Scale,
     consistency_logit,
     log_ratios,
@@ -24,6 +25,7 @@ SIZES = (1, 2, 4, 10, 30, 100, 300)
 INKS = (6.0, 18.0, 54.0, 200.0)
 """The amounts of writing that thresholds are measured at: a word, a few words, some lines, a page."""
 GALLERIES_A_WRITER = 20
+FEW = 4
 UNITS = 24
 MOST_STEPS = 400
 CONFIDENCE = 0.9
@@ -44,7 +46,7 @@ def fit_calibrator(
     unseen = [probe for probe in probes if probe.writer not in trained.members]
     writers = len({probe.writer for probe in unseen})
     if prior and writers < 2:
-        return replace(prior, scale=scale, strangers=0)
+        return replace(prior, scale=scale, strangers=0, errors=[])
     largest = writers - 1 + len(trained.writers) * bool(prior)
     sizes = sorted({min(size, largest) for size in SIZES})
     rehearsals = list(rehearse(unseen, trained, sizes, GALLERIES_A_WRITER * writers, letter, tinting=whole_path))
@@ -63,7 +65,8 @@ def fit_calibrator(
     if prior:
         floor = [[[prior.threshold(rate, ink, size) for rate in RATES] for size in sizes] for ink in INKS]
         thresholds = np.maximum(thresholds, scipy.special.logit(floor))
-    return replace(fitted, inks=list(INKS), sizes=sizes, thresholds=thresholds.round(4).tolist())
+    fitted = replace(fitted, inks=list(INKS), sizes=sizes, thresholds=thresholds.round(4).tolist())
+    return replace(fitted, errors=list(_error_rates(fitted, rehearsals)) if whole_path else [])
 
 
 def _scale(probes: Sequence[Probe], prior: Calibrator | None, *, measured: bool) -> Scale:
@@ -144,3 +147,23 @@ def _thresholds(calibrator: Calibrator, rehearsals: Sequence[Rehearsal], sizes: 
         return np.quantile(best, 1 - passing, weights=nearness, method="inverted_cdf")
 
     return scipy.special.logit(np.clip([[quantiles(ink, size) for size in sizes] for ink in INKS], 1e-20, 1))
+
+
+def _error_rates(calibrator: Calibrator, rehearsals: Sequence[Rehearsal]) -> Iterator[ErrorRates]:
+    """What a case report says of the model."""
+    rows = []
+    for rehearsal in rehearsals:
+        second, count = rehearsal.second, rehearsal.first.scores.similarity.shape[1]
+        if count <= FEW and not rehearsal.foreign:
+            assessment = calibrator.assess(rehearsal.first, second and (lambda: second))  # noqa: B023
+            inks = rehearsal.first.quality[:, 0, 0]
+            named = assessment.probabilities.max(axis=1) >= [calibrator.threshold(0.05, ink, count) for ink in inks]
+            right = assessment.probabilities.argmax(axis=1) == rehearsal.truth
+            misleading = assessment.odds[:, 0] > 10 if count == 1 else np.full(len(inks), np.nan)
+            rows.append(np.c_[inks, rehearsal.truth >= 0, named, right, misleading])
+    table = np.concatenate([np.empty((0, 5)), *rows])
+    for samples, chosen in (("A line or more", table[:, 0] >= INKS[2]), ("Less than a line", table[:, 0] < INKS[2])):
+        known, strangers = (table[chosen & (table[:, 1] == kind), 2:].T for kind in (1, 0))
+        if known.size and np.isfinite(strangers[2]).any():
+            shares = 1 - known[0].mean(), (known[0] > known[1]).mean(), strangers[0].mean(), np.nanmean(strangers[2])
+            yield ErrorRates(samples, *(round(float(share), 4) for share in shares))

@@ -12,10 +12,12 @@ from widtune.evaluation.protocols import Outcome, ask, closed_set, net_alone, op
 from widtune.models import Network
 from widtune.pretrained import base_model
 from widtune.recognition.embedder import Embedder, join
+from widtune.recognition.finder import TextFinder
 from widtune.recognition.gallery import Entry, Gallery, Quality
 from widtune.recognition.identifier import Identifier, gallery_of
 from widtune.recognition.metadata import Card
 from widtune.recognition.nets import OnnxNet
+from widtune.recognition.reading import as_read
 from widtune.recognition.threads import in_threads
 from widtune.training.calibration import fit_calibrator
 from widtune.training.data import TrainingData
@@ -23,7 +25,7 @@ from widtune.training.nets import exported_nets, keras_nets, quantized
 from widtune.training.probes import read_probes
 from widtune.training.sources import ODD_SOURCES
 from widtune.training.trial import Trial, UntrainedTrial
-from widtune.training.validation import all_blocks, cached_blocks, fit_blocks, score_blocks
+from widtune.training.validation import all_blocks, fit_blocks, score_blocks
 
 COHORT = 300
 RANGE_PAGES = 32
@@ -44,15 +46,9 @@ class ModelBuilder:
 
     @classmethod
     def of(cls, trial: Trial | UntrainedTrial, corpus: Corpus, *, hurried: bool = False) -> Self:
-        """If time ran out before the trial's end, the user is waiting."""
-        return cls(
-            trial.config,
-            trial.kept_network(),
-            trial.data,
-            corpus,
-            trial.cache,
-            thorough=trial.reports[-1]["complete"] and not hurried,
-        )
+        """Not where the user is waiting, or where base's own block already knows other pens and sizes."""
+        thorough = trial.reports[-1]["complete"] and not hurried and all(block.refit for block in trial.config.blocks)
+        return cls(trial.config, trial.kept_network(), trial.data, corpus, trial.cache, thorough)
 
     def samples(self, *splits: Split) -> Iterator[Sample]:
         writers = set(self.data.writers)
@@ -71,14 +67,11 @@ class ModelBuilder:
         nets = (exported_nets if export else keras_nets)(self.network, blocks, data.preparation)
         if config.quantize and isinstance(net := nets.get("net"), OnnxNet):
             nets = {**nets, "net": quantized(net, [data.train[at][1] for at in evenly(len(data.train), RANGE_PAGES)])}
-        model = Identifier(config, data.preparation, card, nets)
+        model = Identifier(config, data.preparation, card, nets, finder=self._finder)
         if not blocks:
             return replace(model, classes=data.writers)
         if self.thorough:
-            fitted = fit_blocks(
-                [block for block in blocks if block.refit], self.network, data, config, nets=nets, thorough=True
-            )
-            fitted += cached_blocks([block for block in blocks if not block.refit], data, config, self.cache)
+            fitted = fit_blocks(blocks, self.network, data, config, nets=nets, thorough=True)
         embedder = Embedder([part.encoder for part in fitted], nets, config)
         entries = [replace(e, role="held out") if e.writer in data.strangers else e for e, _ in data.train]
         vectors = join(embedder.blocks, [part.train for part in fitted])
@@ -123,13 +116,17 @@ class ModelBuilder:
         model = replace(model, gallery=Gallery.joined([model.gallery, *free]))
         model = model.enrolled((s.entry, s.images()) for s in self.samples("validation") if not s.entry.same_sheet)
         return model.enrolled(
-            (entry, [decode_page(png)]) for entry, png in enrolled if entry.sheet not in sheets
+            (entry, [as_read(model, entry, decode_page(png))]) for entry, png in enrolled if entry.sheet not in sheets
         ), outcomes
+
+    @property
+    def _finder(self) -> TextFinder | None:
+        return base_model().finder if self.corpus.found and not self.corpus.characters else None
 
     def _base_knowing(self, card: Card) -> Identifier:
         """Nothing was fitted, so base keeps its own cohort and calibrator."""
         base, config = base_model(), self.config
-        model = replace(base, config=config, preparation=self.data.preparation, card=card)
+        model = replace(base, config=config, preparation=self.data.preparation, card=card, finder=self._finder)
         pages = (
             sample
             for sample in self.samples("train", "validation")

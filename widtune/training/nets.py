@@ -22,6 +22,7 @@ from widtune.models import KerasNet, Network, build_gradients, choose_precision,
 from widtune.models.devices import FewShapes, compiles_each_shape
 from widtune.pretrained import base_model
 from widtune.recognition.features import layers_of
+from widtune.recognition.finder import TextFinder
 from widtune.recognition.metadata import OWN_CODE, Metadata
 from widtune.recognition.nets import Forward, Nets, OnnxNet, Role, roles_of
 from widtune.recognition.pages import Page, Preparation
@@ -54,6 +55,10 @@ def exported_nets(network: Network | None, blocks: Sequence[Block], preparation:
         if network:
             set_precision(network.extractor, choose_precision(network.config))
     return keras_nets(network, blocks, preparation)
+
+
+def exported_finder(segmenter: Any) -> TextFinder:
+    return TextFinder(_export(segmenter))
 
 
 def quantized(net: OnnxNet, pages: Sequence[Page]) -> OnnxNet:

@@ -116,11 +116,7 @@ def all_blocks(
     fixed = begin_fixed_blocks(config, data, cache)
     own = [block for block in config.blocks if block.branch == "net"]
     trained = _cached_blocks(own, network, data, config, cache) if keep else fit_blocks(own, network, data, config)
-    return cached_blocks(fixed, data, config, cache) + trained
-
-
-def cached_blocks(fixed: Sequence[Block], data: TrainingData, config: Config, cache: Path) -> list[FittedBlock]:
-    return [fitted for block in fixed for fitted in _cached_blocks([block], None, data, config, cache)]
+    return [fitted for block in fixed for fitted in _cached_blocks([block], None, data, config, cache)] + trained
 
 
 def validate(

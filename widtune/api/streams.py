@@ -1,0 +1,30 @@
+"""A file's name, or `-` for standard input or output."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from widtune.recognition.storage import replacing
+from widtune.tracking.workspace import PathLike
+
+STANDARD = "-"
+
+
+def source_of(image: PathLike | bytes) -> Path | bytes:
+    return image if isinstance(image, bytes) else sys.stdin.buffer.read() if str(image) == STANDARD else Path(image)
+
+
+def name_of(image: PathLike | bytes) -> str:
+    return STANDARD if isinstance(image, bytes) else str(image)
+
+
+@contextmanager
+def writing(out: PathLike) -> Iterator[IO[bytes]]:
+    if str(out) == STANDARD:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    else:
+        with replacing(Path(out)) as file:
+            yield file

@@ -1,0 +1,85 @@
+"""Pages into groups by hand: an average-linkage tree, cut where the calibrator finds that a branch is one hand.
+
+A fork is tested as in `identify`. Pages of each side are asked about, with the other side as one known writer and
+every page outside the fork as another. So a collection's own impostors set the bar, whatever its script or source.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from widtune.recognition.calibrator import Calibrator, Comparison
+from widtune.recognition.encoding import unit
+from widtune.recognition.gallery import Gallery, Scores
+
+ASKED = 4
+"""Pages of each side of a fork."""
+CHUNK = 1024
+
+
+@dataclass(frozen=True)
+class Similarities:
+    """Of all pairs of pages. Each is kept once, as a distance, since 20,000 pages have 200 million."""
+
+    condensed: np.ndarray
+    count: int
+
+    @classmethod
+    def of(cls, codes: np.ndarray) -> Similarities:
+        vectors, count = unit(codes.astype(np.float32)), len(codes)
+        condensed, end = np.empty(count * (count - 1) // 2), 0
+        for start in range(0, count, CHUNK):
+            for place, row in enumerate(vectors[start : start + CHUNK] @ vectors[start:].T, 1):
+                condensed[end : (end := end + len(row) - place)] = (1 - row[place:]).clip(0)
+        return cls(condensed, count)
+
+    def row(self, page: int) -> np.ndarray:
+        others = np.arange(self.count)
+        low, high = np.minimum(others, page), np.maximum(others, page)
+        row = 1 - self.condensed.take(self.count * low - low * (low + 3) // 2 + high - 1, mode="clip")
+        row[page] = 1
+        return row
+
+
+def groups_of(pages: Gallery, calibrator: Calibrator) -> Iterator[list[int]]:
+    """The rows of each hand. A page that cannot be placed is a group of one."""
+    if len(pages.entries) < 2:
+        yield from ([row] for row in range(len(pages.entries)))
+        return
+    similarities = Similarities.of(pages.codes)
+    tree = scipy.cluster.hierarchy.linkage(similarities.condensed, "average")
+    order, count = scipy.cluster.hierarchy.leaves_list(tree), similarities.count
+    sizes = np.append(np.ones(count, int), tree[:, 3].astype(int))
+    waiting = [(2 * count - 2, 0)]
+    while waiting:
+        node, start = waiting.pop()
+        rows = order[start : start + sizes[node]]
+        if node >= count:
+            left, right = tree[node - count, :2].astype(int)
+            sides = rows[: sizes[left]], rows[sizes[left] :]
+            if _log_odds(sides, similarities, pages.quality, calibrator) < 0:
+                waiting += [(left, start), (right, start + sizes[left])]
+                continue
+        yield rows.tolist()
+
+
+def _log_odds(
+    sides: tuple[np.ndarray, np.ndarray], similarities: Similarities, quality: np.ndarray, calibrator: Calibrator
+) -> float:
+    """That the two sides are one hand."""
+    outside = np.ones(similarities.count, bool)
+    outside[np.concatenate(sides)] = False
+    logs = []
+    for own, other in (sides, sides[::-1]):
+        asked = own[np.linspace(0, len(own) - 1, min(ASKED, len(own))).astype(int)]
+        rows = np.stack([similarities.row(page) for page in asked])
+        scores = Scores(
+            np.c_[rows[:, other].mean(axis=1), rows[:, outside]],
+            np.vstack([np.median(quality[other], axis=0), quality[outside]]),
+        )
+        logs.append(np.median(calibrator.first_log_odds(Comparison(scores, quality[asked][:, None]))))
+        if logs[0] == -np.inf:
+            break
+    return float(np.mean(logs))

@@ -1,0 +1,58 @@
+"""From a picture to its hands, as a model reads pages. Every command that is given a scan comes through here."""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from widtune.data_prep.errors import WidtuneError
+from widtune.data_prep.images import pictures
+from widtune.data_prep.pictures import Picture
+from widtune.recognition.gallery import Entry
+from widtune.recognition.hands import Hand, hands_on, whole_page
+from widtune.recognition.identifier import Identifier
+
+
+def read_hands(identifier: Identifier, picture: Picture, *, glancing: bool = True, always: bool = False) -> list[Hand]:
+    """The main hand first. A model with no finder takes a page for one hand, unless it is to look `always`."""
+    if identifier.finder:
+        return hands_on(identifier, identifier.finder(picture), glancing=glancing)
+    return hands_on(identifier, picture) if always else [whole_page(identifier, picture)]
+
+
+def one_page(identifier: Identifier, name: str, source: Path | bytes, page: int | None = None) -> tuple[Picture, Hand]:
+    """As it was scanned, and its main hand."""
+    try:
+        pages = pictures(source, only=page)
+        scan = next(pages)
+        if next(pages, None):
+            raise WidtuneError("the file has several pages, and one is needed")
+        return scan, read_hands(identifier, scan)[0]
+    except WidtuneError as error:
+        raise WidtuneError(f"{name}: {error}.") from error
+
+
+def as_read(identifier: Identifier, entry: Entry, stored: np.ndarray) -> np.ndarray:
+    """An enrolled page, for another model. One that a model with no finder enrolled is still the whole scan."""
+    if identifier.finder and entry.digest == entry.sheet:
+        with suppress(WidtuneError):  # It was accepted once, and is not dropped now.
+            return read_hands(identifier, Picture(1, stored))[0].picture.grey
+    return stored
+
+
+@dataclass(frozen=True)
+class MainHand:
+    """What `prepare` is handed to find the writing with."""
+
+    identifier: Identifier
+
+    @property
+    def name(self) -> str:
+        finder = self.identifier.finder
+        assert finder
+        return " ".join([hashlib.sha256(finder.net.graph).hexdigest()[:16], *finder.zones])
+
+    def __call__(self, picture: Picture) -> Picture:
+        return read_hands(self.identifier, picture)[0].picture
