@@ -25,7 +25,7 @@ from widtune.search.storage import Storage
 SPACE = """
 trials: 2
 early_stopping: false
-fixed: {batch_size: 12, megapixels: 30, descriptor: [{}]}
+fixed: {batch_size: 12, megapixels: 20, descriptor: [{}]}
 search: {tuple_size: [2, 3]}
 """
 

@@ -1,6 +1,7 @@
 """Commands that find a model: prepare, search, runs and ui."""
 
 import signal
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -229,6 +230,7 @@ def ui(
 ) -> None:
     """Open the MLflow UI on the runs."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    print('To keep the columns of scores after a reload, press "Override saved view" once.', file=sys.stderr)
     with suppress(KeyboardInterrupt):
         api.ui(port=port, browser=browser, on_ready=announce(as_json, "MLflow is at"), workspace=workspace)
 

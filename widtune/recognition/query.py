@@ -18,7 +18,7 @@ from widtune.recognition.pages import Page, Preparation, Scan
 
 SIZES = np.array([0.74, 1, 1.35])
 """That a query is tried at, against the collection's. Nine hands in ten are near enough to one of them."""
-PASSAGE_INK = 80
+PASSAGE_INK = 160
 """Only so much of a page is read again at each size, which bounds the cost of a stranger's."""
 GLANCE_INK = 64
 """About a line. It settles most pages by known writers, at a fraction of their cost."""
@@ -112,7 +112,7 @@ class Query:
 
     @cached_property
     def _angle(self) -> float:
-        angle = skew_angle(self.page.mask) if self.letters > PASSAGE_INK / 2 else 0.0
+        angle = skew_angle(self.page.mask) if self.letters > PASSAGE_INK / 4 else 0.0
         return angle if abs(angle) >= LEAST_SKEW else 0.0
 
     @cached_property

@@ -12,7 +12,7 @@ from urllib.parse import quote
 import widtune
 from widtune.reports.text import as_markdown, percent, settings_line, with_interval
 from widtune.search.journal import Journal, TrialRecord
-from widtune.tracking.runs import DESCRIPTION, Point, SearchLog, flat_metrics
+from widtune.tracking.runs import DESCRIPTION, EFFECT, Point, SearchLog, flat_metrics
 from widtune.tracking.tracker import Tracker
 
 HEARTBEAT_SECONDS = 60
@@ -47,7 +47,7 @@ class RunLogger:
         if journal.winner is not None:
             tags["best_config"] = json.dumps(journal.record(journal.winner).values)
             tags[DESCRIPTION] = self._description()
-            tags |= {f"effect.{name}": json.dumps(effect) for name, effect in journal.effects().items()}
+            tags |= {EFFECT + name: json.dumps(effect) for name, effect in journal.effects().items()}
             tags["effects_measured"] = journal.budget_compared()
         name = f"{journal.model} search" + " (synthetic)" * self.synthetic
         search = self.log.write("search", name, "running", params=params, points=points, tags=tags)
@@ -127,7 +127,9 @@ class RunLogger:
         params = trial.config.model_dump(mode="json", exclude=trial.config.unused)
         tags = {"searched": json.dumps(trial.values), "winner": json.dumps(won)}
         tags |= {"reason": trial.reason} if trial.reason else {}
-        about = [f"{as_markdown(settings_line(trial.values) or 'As given')}."]
+        about = [
+            f"{as_markdown(settings_line(trial.values) or ('As given' if trial.number >= 0 else 'Base, unchanged'))}."
+        ]
         if reports:
             kept = reports[-1]["kept"]
             tags["validation"] = json.dumps({name: kept[name] for name in ("interval", "queries")})
@@ -137,7 +139,8 @@ class RunLogger:
         link = f"[its search](#/experiments/{self.log.tracker.experiment}/runs/{search})"
         about += [f"It won {link}. {self._model_link()}" if won else f"See {link} for what mattered."]
         tags[DESCRIPTION] = " ".join(about)
-        name = trial.name + " (winner)" * won
+        # A name shows whichever columns the table has.
+        name = trial.name + (f": {percent(trial.kept['top1'])}" if outcome == "finished" else "") + " (winner)" * won
         self.log.write(str(trial.number), name, outcome, params=params, points=points, tags=tags)
 
 

@@ -21,6 +21,8 @@ STATUS = {
 """MLflow has too few statuses to tell these apart, so the `outcome` tag and the run's name carry them too."""
 
 DESCRIPTION = "mlflow.note.content"
+EFFECT = "mlflow.widtune.effect."
+"""Begins the tags that hold JSON for `runs`. The UI leaves out those that begin with its own name."""
 
 Point = tuple[str, int, float]
 """A metric's name, step and value."""
@@ -132,7 +134,7 @@ def trial_runs(tracker: Tracker, model: str | None) -> list[dict[str, Any]]:
 
 def _trial_rows(tracker: Tracker, search: Run) -> list[dict[str, Any]]:
     tags = search.data.tags
-    effects = {tag.removeprefix("effect."): json.loads(tags[tag]) for tag in sorted(tags) if tag.startswith("effect.")}
+    effects = {tag.removeprefix(EFFECT): json.loads(tags[tag]) for tag in sorted(tags) if tag.startswith(EFFECT)}
     return [
         {
             "model": run.data.tags["widtune.model"],

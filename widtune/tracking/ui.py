@@ -18,8 +18,8 @@ HOST = "127.0.0.1"
 """MLflow's server has no login here, so it is never bound to anything else."""
 START_SECONDS = 120
 COLUMNS = {
-    "metrics": ("rank", "top1", "net_top1", "megapixels_seen"),
-    "params": ("aggregator", "k", "patch_count", "patch_size", "tuple_size"),
+    "metrics": ("rank", "top1", "net_top1", "cpu_a_page"),
+    "params": ("refit", "refit_scale", "base_weight", "aggregator", "k", "patch_count", "patch_size", "tuple_size"),
 }
 
 

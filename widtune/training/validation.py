@@ -144,7 +144,7 @@ def _cost(read: Callable[[Page], object], data: TrainingData) -> float:
         start = time.process_time()
         read(page)
         seconds.append(time.process_time() - start)
-    return min(seconds)
+    return round(min(seconds), 4)
 
 
 def score_blocks(fitted: Sequence[FittedBlock], data: TrainingData) -> dict[str, Any]:
