@@ -30,7 +30,7 @@ SIZES = (1, 2, 3, 5, 10, 30, 100)
 RATES = (0.01, 0.05, 0.2)
 LEAST_DRAWS = 20
 NO_LAYOUT = ("none",)
-STRANGERS = 900
+STRANGERS = 600
 """Queries, for each size of gallery."""
 
 

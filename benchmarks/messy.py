@@ -15,7 +15,7 @@ from widtune.data_prep.pictures import Picture
 from widtune.recognition.reading import read_hands
 from widtune.recognition.threads import in_threads
 
-EVERY = 3
+EVERY = 4
 """Of iam287's test pages, one in so many is changed in each way, and other ones for each."""
 
 

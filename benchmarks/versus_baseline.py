@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 from measuring import Rows, arabic_rows, read_manifest, widtune, write_manifest
 
+EVERY = 5
+
 
 class Baseline:
     def __init__(self, train: Rows) -> None:
@@ -51,12 +53,13 @@ def speed(data: Path, folder: Path) -> None:
 
     manifest, workspace = data / "iam287" / "pages.csv", folder / f"first-{time.time_ns()}"
     seconds = widtune(workspace, "enroll", manifest, "--model", "first", "--from", "base").seconds
-    method = _iam_baseline(data)
-    print(
-        f"To production: {seconds:.1f} s; baseline {method.fit_seconds:.0f} s; ratio {method.fit_seconds / seconds:.1f}"
-    )
+    # The baseline's time grows with its pages, so it is timed on some of them.
+    train = read_manifest(manifest, "train")
+    method = Baseline(some := train[::EVERY])
+    theirs = method.fit_seconds * len(train) / len(some)
+    print(f"To production: {seconds:.1f} s; baseline {theirs:.0f} s; ratio {theirs / seconds:.1f}")
 
-    queries = read_manifest(manifest, "test")[::4]
+    queries = read_manifest(manifest, "test")[::EVERY]
     images, baseline_cpu = [row["image"] for row in queries], method.score(queries)[2]
     api.identify(images[0], workspace=workspace)
     start = time.process_time()

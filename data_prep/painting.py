@@ -5,9 +5,10 @@ import scipy
 from PIL import Image, ImageOps
 
 from widtune.data_prep.cleanup import erase_rules, ink_mask
-from widtune.data_prep.grids import enlarge, ink_counts, pool
+from widtune.data_prep.grids import enlarge, ink_counts, pool, spread
 from widtune.data_prep.paper import LEAST_CONTRAST, is_bilevel
 from widtune.data_prep.pictures import Picture
+from widtune.data_prep.rules import dotted_rules
 
 PAPER_CELLS = 4
 """The side of the blocks, in cells, in which the paper's shade is taken."""
@@ -29,6 +30,8 @@ def painted(grey: np.ndarray, keep: np.ndarray, cell: int) -> np.ndarray:
         ruled[1:] |= ruled[:-1] & ~unruled[1:]
         ruled[:-1] |= ruled[1:] & ~unruled[:-1]
         shown = shown & ~ruled
+    if (dots := dotted_rules(unruled, shown)) is not None:
+        shown = shown & ~(spread(dots, np.logical_or) & ~(unruled & ~dots))
     return np.where(shown, grey, paper)
 
 

@@ -12,6 +12,7 @@ CELL = 4
 """Side in pixels of the cells in which rules are sought."""
 
 _STEEPEST = 0.1
+_LEAST_DOTS = 30
 _SPAN = 12
 """Cells in a segment. The steepest rule stays within two rows of cells over that length."""
 
@@ -70,6 +71,27 @@ def clipped_rules(rules: list[Rule], height: int) -> Iterator[Rule]:
         while np.mean((rows > -CELL) & (rows < height + CELL)) > 0 and not 0 < rows.min() <= rows.max() < height:
             yield replace(last, rows=rows)
             rows = rows + step
+
+
+def dotted_rules(mask: np.ndarray, kept: np.ndarray) -> np.ndarray | None:
+    """The dots that stand in rows, if many like them lie outside what is `kept`. A script's own dots do not."""
+    if np.count_nonzero(mask[::3] & ~kept[::3]) < _LEAST_DOTS:
+        return None
+    labels, count = scipy.ndimage.label(mask)
+    rows, columns = np.nonzero(mask)
+    own = labels[rows, columns]
+    areas = np.bincount(own, minlength=count + 1).clip(1)
+    y, x, shown = (np.bincount(own, values, count + 1) / areas for values in (rows, columns, kept[rows, columns]))
+    dropped = (shown < 0.5) & (areas > 3) & (areas < mask.size / 5000)
+    if dropped.sum() < _LEAST_DOTS:
+        return None
+    side = np.sqrt(usual := np.median(areas[dropped]))
+    alike = np.flatnonzero((areas > usual / 2.5) & (areas < usual * 2.5))
+    for across in (np.c_[x / (12 * side), y / side][alike], np.c_[y / (12 * side), x / side][alike]):
+        in_row = alike[scipy.spatial.KDTree(across).query_ball_point(across, 1, return_length=True) >= 3]
+        if dropped[in_row].sum() >= max(_LEAST_DOTS, dropped.sum() / 2):
+            return np.isin(np.arange(count + 1), in_row)[labels] & mask
+    return None
 
 
 def erase_rule(mask: np.ndarray, rule: Rule) -> None:

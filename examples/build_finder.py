@@ -33,7 +33,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("fonts", type=Path)
-    parser.add_argument("--steps", type=int, default=7000)
+    parser.add_argument("--steps", type=int, default=8300)
     parser.add_argument("--out", type=Path, default=BASE_FILE)
     arguments = parser.parse_args()
     wills, forms = (
@@ -43,5 +43,8 @@ if __name__ == "__main__":
     fonts = (sorted((arguments.fonts / kind).iterdir()) for kind in ("script", "print"))
     composer, net = Composer(Specimens.gather(wills + forms[::FORMS_APART], bare, *fonts)), build_segmenter()
     losses = list(track(fit_segmenter(net, composer, arguments.steps), "Training", arguments.steps))
-    export_identifier(replace(base_model(), finder=exported_finder(net)), arguments.out)
+    export_identifier(
+        replace(base_model(), finder=exported_finder(net, (composer.batch(step)[0] for step in range(4)))),
+        arguments.out,
+    )
     print(f"Wrote {arguments.out}. The last loss was {losses[-1]:.3f}.")

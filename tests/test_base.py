@@ -105,7 +105,7 @@ def test_verify_retrieve_explain_and_embed_need_no_model(enrolment, page, tmp_pa
     assert api.verify(page(61), page(60))["likelihood_ratio"] == different["likelihood_ratio"]
     assert "writer-003" in api.retrieve(page(3), enrolment / "scans")[0]["image"]
     assert api.explain(page(3), known=enrolment / "scans", out=tmp_path / "report.html")["writer"] == "writer-003"
-    assert (tmp_path / "report.html").read_text().count("data:image/png") == 1 + 3 * 3 * 2
+    assert (tmp_path / "report.html").read_text().count("data:image/png") == 2 + 3 * 3 * 2
 
     two = page(60, name="two.tif", save_all=True, append_images=[Image.open(page(61))])
     (tmp_path / "empty.png").touch()

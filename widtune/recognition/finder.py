@@ -1,13 +1,15 @@
 """Where the handwriting is on a page, and which way up. It knows nothing of writers."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+import scipy
 from PIL import Image
 
 from widtune.data_prep.cleanup import CHARACTER_SIDE, skew_angle
 from widtune.data_prep.errors import WidtuneError
-from widtune.data_prep.grids import pool
+from widtune.data_prep.grids import pool, spread
 from widtune.data_prep.lines import ink_box
 from widtune.data_prep.painting import painted
 from widtune.data_prep.pictures import Picture, filled
@@ -17,12 +19,19 @@ from widtune.recognition.nets import OnnxNet
 NO_HANDWRITING = "no handwriting was found on the page: it is blank, or has only print and other marks"
 NET_AREA = 16_000
 """A page is reduced by the fourth root of its pixels over these. Larger scans have larger writing, and also more."""
+USUAL_ODDS, MOST_GAIN = 2.0, 50.0
+"""Of a mark being handwriting, in the pictures that the net was trained on; and how far a page may raise them."""
+DOUBT = 0.85
+DOUBTFUL, STROKE_CELLS = -2.0, 3
+"""A cell with these log odds is kept if it goes on from a kept stroke, for up to so many."""
 IN_ZONE = 5.0
 """The log odds that a user's layout adds inside its zones. Outside them, nothing is kept."""
-SURE, LEAST_CELLS = 3.0, 12
-"""A page has handwriting if so many cells have these log odds."""
-TURN_EVIDENCE = 30.0
-"""A page is turned on this much evidence. Most are upright, and a few words say little."""
+SURE, FAINT = 3.0, 0.25
+"""Log odds. Half as much will do for a mark with more than this contrast, which cannot be showing through."""
+LEAST_CELLS, LEAST_SURE = 12, 0.05
+"""A page has handwriting if so many cells, and such a share of those that would be kept, are sure."""
+TURN_MARGIN, TURN_EVIDENCE = 2.0, 15.0
+"""A page is turned on this much evidence, counting only log odds beyond the margin. An unknown script gives less."""
 LEAST_TILT, MOST_TILT, TILT_CELLS = 4.0, 20, 400
 """In degrees: less is the hand's own slope. It is measured on no fewer cells."""
 
@@ -35,8 +44,31 @@ class Sighting:
     """That each cell holds handwriting."""
     turns: np.ndarray
     """For each block of 4 by 4 cells, the logits of its quarter turns anticlockwise."""
+    contrast: np.ndarray
+    """Of each cell with the paper beside it, from 0 to 1."""
     cell: int
     """In pixels."""
+
+    @cached_property
+    def marks(self) -> np.ndarray:
+        return self.contrast > FAINT / 2.5
+
+    @property
+    def doubt(self) -> float:
+        """Of the marks that may be handwriting, the share that are not surely so."""
+        logits = self.logits[self.marks]
+        return 1 - (np.count_nonzero(logits > SURE) + 1) / (np.count_nonzero(logits > -1) + 1)
+
+    def for_this_page(self) -> np.ndarray:
+        """The logits, with the share of handwriting among this page's marks as their prior, and not that of training.
+
+        So a doubtful stroke is kept on a page that holds nothing else. Estimated as by Saerens et al. (2002).
+        """
+        odds, gain = np.exp(self.logits[self.marks].clip(-20, 20)), 1.0
+        for _ in range(5):
+            share = (np.sum(1 - 1 / (1 + gain * odds)) + 1) / (len(odds) + 2)
+            gain = np.clip(share / (1 - share) / USUAL_ODDS, 1, MOST_GAIN)
+        return self.logits + np.log(gain) * self.marks
 
 
 @dataclass(frozen=True)
@@ -50,10 +82,12 @@ class TextFinder:
         if max(picture.grey.shape) <= CHARACTER_SIDE:
             return picture
         seen = self.sight(picture)
-        logits, cell = seen.logits + self._prior(picture, seen), seen.cell
-        if np.count_nonzero(logits > SURE) < LEAST_CELLS:
+        prior, cell = self._prior(picture, seen), seen.cell
+        logits = seen.for_this_page() + prior
+        sure = seen.logits + prior > np.where(seen.contrast < FAINT, SURE, SURE / 2)
+        if np.count_nonzero(sure) < max(LEAST_CELLS, LEAST_SURE * np.count_nonzero(logits[seen.marks] > 0)):
             raise WidtuneError(NO_HANDWRITING)
-        keep = logits > 0
+        keep = scipy.ndimage.binary_dilation(logits > 0, np.ones((3, 3)), STROKE_CELLS, logits > DOUBTFUL)
         top, bottom, left, right = ink_box(keep, 4)
         found = picture.cropped(top * cell, bottom * cell, left * cell, right * cell)
         found = found.moved(painted(found.grey, keep[top:bottom, left:right], cell), np.eye(2, 3).tolist())
@@ -64,12 +98,22 @@ class TextFinder:
         return found.turned(-angle) if angle else found
 
     def sight(self, picture: Picture) -> Sighting:
+        """Writing that is small for its page leaves the net in doubt, and is looked at again closer."""
         factor = max(1, round((picture.grey.size / NET_AREA) ** 0.25))
+        seen = self._sight(picture, factor)
+        if factor > 1 and seen.doubt > DOUBT:
+            return min(seen, self._sight(picture, round(0.6 * factor)), key=lambda one: one.doubt)
+        return seen
+
+    def _sight(self, picture: Picture, factor: int) -> Sighting:
         small = np.asarray((picture.colour or Image.fromarray(picture.grey)).reduce(factor).convert("YCbCr"))
-        rows, columns = (-(-side // 2) for side in small.shape[:2])
+        paper = spread(spread(pool(small[..., 0], 2, np.maximum), np.maximum), np.maximum)
+        contrast = 1 - pool(small[..., 0], 2, np.minimum) / np.maximum(paper, 1, dtype=np.float32)
         padded = np.pad(small, [(0, -side % 32) for side in small.shape[:2]] + [(0, 0)], "edge")
-        logits, turns = self.net(padded[None])
-        return Sighting(logits[0, :rows, :columns, 0], turns[0, : -(-rows // 4), : -(-columns // 4)], 2 * factor)
+        (logits, turns), (rows, columns) = self.net(padded[None]), contrast.shape
+        return Sighting(
+            logits[0, :rows, :columns, 0], turns[0, : -(-rows // 4), : -(-columns // 4)], contrast, 2 * factor
+        )
 
     def _prior(self, picture: Picture, seen: Sighting) -> np.ndarray | float:
         if picture.path is None or self.zones == (NONE,) or (layout := layout_of(picture.path)) is None:
@@ -82,5 +126,5 @@ class TextFinder:
 def quarter_turns(logits: np.ndarray, keep: np.ndarray) -> int:
     """By how many the writing is turned anticlockwise. Neighbouring blocks say much the same, hence the root."""
     votes = logits[pool(keep, 4, np.logical_or)]
-    evidence = (votes - votes[:, :1]).sum(axis=0) / np.sqrt(len(votes))
+    evidence = (votes - votes[:, :1] - TURN_MARGIN).sum(axis=0) / np.sqrt(len(votes))
     return int(evidence.argmax()) if evidence.max() > TURN_EVIDENCE else 0

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from widtune.config import BASE_BLOCK, Config
 from widtune.data_prep.records import Split, decode_page
 from widtune.evaluation.corpus import Corpus, Sample, evenly
@@ -66,7 +68,8 @@ class ModelBuilder:
             fitted = all_blocks(config, self.network, data, self.cache, keep=True)
         nets = (exported_nets if export else keras_nets)(self.network, blocks, data.preparation)
         if config.quantize and isinstance(net := nets.get("net"), OnnxNet):
-            nets = {**nets, "net": quantized(net, [data.train[at][1] for at in evenly(len(data.train), RANGE_PAGES)])}
+            pages = (data.train[at][1].pixels[:256, :256] for at in evenly(len(data.train), RANGE_PAGES))
+            nets = {**nets, "net": quantized(net, (np.pad(page, (0, 256))[None, :256, :256, None] for page in pages))}
         model = Identifier(config, data.preparation, card, nets, finder=self._finder)
         if not blocks:
             return replace(model, classes=data.writers)

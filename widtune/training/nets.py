@@ -7,7 +7,7 @@ import sys
 import tempfile
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from functools import cache
 from pathlib import Path
@@ -25,7 +25,7 @@ from widtune.recognition.features import layers_of
 from widtune.recognition.finder import TextFinder
 from widtune.recognition.metadata import OWN_CODE, Metadata
 from widtune.recognition.nets import Forward, Nets, OnnxNet, Role, roles_of
-from widtune.recognition.pages import Page, Preparation
+from widtune.recognition.pages import Preparation
 
 _IMPORTING = threading.Lock()
 
@@ -57,19 +57,18 @@ def exported_nets(network: Network | None, blocks: Sequence[Block], preparation:
     return keras_nets(network, blocks, preparation)
 
 
-def exported_finder(segmenter: Any) -> TextFinder:
-    return TextFinder(_export(segmenter))
+def exported_finder(segmenter: Any, pictures: Iterable[np.ndarray]) -> TextFinder:
+    return TextFinder(quantized(_export(segmenter), pictures))
 
 
-def quantized(net: OnnxNet, pages: Sequence[Page]) -> OnnxNet:
-    """With 8-bit convolutions, ranged on these pages. The first stays in floats: with one channel, that is faster."""
+def quantized(net: OnnxNet, pictures: Iterable[np.ndarray]) -> OnnxNet:
+    """With 8-bit convolutions, ranged on these batches. The first stays in floats, which is faster for it."""
     import onnx
     from onnxruntime import quantization
 
     model = onnx.load_from_string(net.graph)
     first = next(place for place, node in enumerate(model.graph.node) if node.op_type == "Conv")
-    corners = (np.pad(page.pixels[:256, :256], (0, 256))[None, :256, :256, None] for page in pages)
-    batches = ({model.graph.input[0].name: corner} for corner in corners)
+    batches = ({model.graph.input[0].name: batch} for batch in pictures)
     logging.disable(logging.WARNING)  # It gives advice through the root logger.
     try:
         with tempfile.TemporaryDirectory() as scratch:

@@ -83,7 +83,7 @@ class Canvas:
         """Ink only darkens what it lies on."""
         cover = np.asarray(layer.reduce(layer.width // SIDE))
         marks = self.hand if hand else self.clutter
-        marks |= cover > 40
+        marks |= cover > 30
         uneven = 1 - self.rng.uniform(0, 0.6) * self.cloud(int(self.rng.integers(3, 60)))
         alpha = Image.fromarray((cover * uneven * opacity).clip(0, 255).astype(np.uint8))
         darker = Image.fromarray(np.minimum(np.asarray(self.image), np.array(colour, np.uint8)))

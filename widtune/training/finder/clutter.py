@@ -35,8 +35,8 @@ def ruling(canvas: Canvas, angle: float) -> None:
 def show_through(canvas: Canvas, specimens: Specimens) -> None:
     page = any_of(canvas, specimens.hands if canvas.chance(0.75) else specimens.scripts)
     layer = ImageOps.mirror(canvas.text(page, canvas.size, WHOLE, canvas.rng.normal(0, 2)))
-    layer = layer.filter(ImageFilter.GaussianBlur(canvas.size * canvas.rng.uniform(0.02, 0.15)))
-    canvas.lay(layer, canvas.colour(INKS[:4]), canvas.rng.uniform(0.06, 0.42))
+    layer = layer.filter(ImageFilter.GaussianBlur(canvas.size * canvas.rng.uniform(0.04, 0.15)))
+    canvas.lay(layer, canvas.colour(INKS[:4]), canvas.rng.uniform(0.1, 0.5))
 
 
 def printed(canvas: Canvas, specimens: Specimens, angle: float) -> None:

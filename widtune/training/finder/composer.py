@@ -37,14 +37,15 @@ class Composer:
         else:
             if canvas.chance(0.35):
                 clutter.ruling(canvas, angle + rng.normal(0, 1))
-            if canvas.chance(0.25):
+            written = canvas.chance(0.82)
+            if canvas.chance(0.2 if written else 0.65):
                 clutter.show_through(canvas, specimens)
-            mirrored = canvas.chance(0.88) and self._write(canvas, angle)
+            mirrored = written and self._write(canvas, angle)
             if canvas.chance(0.3):
                 clutter.printed(canvas, specimens, angle)
             if canvas.chance(0.3):
                 clutter.edge(canvas, specimens)
-        if canvas.chance(0.1 if scanned else 0.25):
+        if canvas.chance(0.2 if scanned else 0.25):
             clutter.stamp(canvas, specimens)
         if canvas.chance(0.25):
             clutter.marks(canvas)
@@ -82,16 +83,16 @@ class Composer:
 
     def _write(self, canvas: Canvas, angle: float) -> bool:
         """One hand, or two. Returns whether they are mirrored."""
-        rng, mirrored = canvas.rng, canvas.chance(0.08)
+        rng, mirrored = canvas.rng, canvas.chance(0.04)
         left, top, right, bottom = WHOLE if canvas.chance(0.5) else canvas.box()
         middle = int(rng.integers(top + 1, bottom)) if canvas.chance(0.15) else bottom
         for box in [(left, top, right, middle), (left, middle, right, bottom)][: 1 + (middle < bottom)]:
-            page = any_of(canvas, self.specimens.scripts if canvas.chance(0.25) else self.specimens.hands)
-            layer = canvas.text(page, canvas.size, box, angle, np.exp(rng.normal(0, 0.2)), rng.normal(0, 0.15))
-            if canvas.size > 6 and canvas.chance(0.12):
-                layer = Image.blend(layer, layer.filter(ImageFilter.MaxFilter(3)), min(1, canvas.size / 14))
+            page = any_of(canvas, self.specimens.scripts if canvas.chance(0.3) else self.specimens.hands)
+            layer = canvas.text(page, canvas.size, box, angle, np.exp(rng.normal(0, 0.27)), rng.normal(0, 0.15))
+            if canvas.size > 5 and canvas.chance(0.25):
+                layer = Image.blend(layer, layer.filter(ImageFilter.MaxFilter(3)), min(1, canvas.size / 10))
             faint = not (mirrored or canvas.clutter.any()) and canvas.chance(0.3)
-            opacity = rng.uniform(0.22, 0.7) if faint else rng.uniform(0.75, 1.8)
+            opacity = rng.uniform(0.4, 0.8) if faint else rng.uniform(0.9, 2.5)
             canvas.lay(
                 ImageOps.mirror(layer) if mirrored else layer, canvas.colour(INKS[:1] + INKS), opacity, hand=True
             )
