@@ -124,7 +124,7 @@ def by_size(label: str, known: Sequence[Page], queries: Sequence[Page]) -> None:
         print(f"  {size:4}  {np.mean(right):6.1%}  {np.mean(wrong):5.1%}  {shares}", flush=True)
 
 
-def pairs(label: str, chosen: Iterable[tuple[Page, Page]], most: int = 2000) -> None:
+def pairs(label: str, chosen: Iterable[tuple[Page, Page]], most: int = 1500) -> None:
     kinds: dict[bool, list[tuple[Page, Page]]] = {True: [], False: []}
     for one, other in chosen:
         kinds[one.writer == other.writer].append((one, other))
@@ -184,8 +184,8 @@ def sources(data: Path, _: Path) -> None:
     copiste = [row for row in folder_rows(data / "open" / "copiste") if row["writer"] not in trained]
     for label, collection in (
         ("wills", wills),
-        ("medieval", pages(folder_rows(data / "open" / "medieval"), NO_LAYOUT)[::2]),
-        ("copiste", pages(copiste[:50])),
+        ("medieval", pages(folder_rows(data / "open" / "medieval")[::4], NO_LAYOUT)),
+        ("copiste", pages(copiste[:30], NO_LAYOUT)),
         ("csafe", pages(folder_rows(data / "csafe"))),
     ):
         lone_page(f"One page of {label} beside iam287", others, collection)

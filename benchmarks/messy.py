@@ -19,12 +19,15 @@ EVERY = 4
 """Of iam287's test pages, one in so many is changed in each way, and other ones for each."""
 
 
-def archives(data: Path, _: Path) -> None:
+def wills(data: Path, _: Path) -> None:
     for label, zones in (("with ALTO", ()), ("without", NO_LAYOUT)):
         errors(
             f"wills {label}",
             *(pages(read_manifest(data / "open" / "wills.csv", split), zones) for split in ("train", "test")),
         )
+
+
+def medieval(data: Path, _: Path) -> None:
     manuscripts = pages(folder_rows(data / "open" / "medieval"), NO_LAYOUT)
     firsts = list({page.writer: page for page in reversed(manuscripts)}.values())
     errors("medieval without ALTO", firsts, [page for page in manuscripts if page not in firsts])

@@ -15,7 +15,7 @@ PAPER_CELLS = 4
 KEPT, DROPPED = np.array([0, 110, 60]), np.array([225, 60, 50])
 
 
-def painted(grey: np.ndarray, keep: np.ndarray, cell: int) -> np.ndarray:
+def painted(grey: np.ndarray, keep: np.ndarray, cell: int, *, dotted: bool = True) -> np.ndarray:
     """The kept cells stay as they are, but for rules that run through them. All else becomes the paper beside them."""
     if is_bilevel(grey):
         paper: np.ndarray = np.array(255, np.uint8)
@@ -30,7 +30,7 @@ def painted(grey: np.ndarray, keep: np.ndarray, cell: int) -> np.ndarray:
         ruled[1:] |= ruled[:-1] & ~unruled[1:]
         ruled[:-1] |= ruled[1:] & ~unruled[:-1]
         shown = shown & ~ruled
-    if (dots := dotted_rules(unruled, shown)) is not None:
+    if dotted and (dots := dotted_rules(unruled, shown)) is not None:
         shown = shown & ~(spread(dots, np.logical_or) & ~(unruled & ~dots))
     return np.where(shown, grey, paper)
 

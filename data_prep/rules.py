@@ -87,8 +87,11 @@ def dotted_rules(mask: np.ndarray, kept: np.ndarray) -> np.ndarray | None:
         return None
     side = np.sqrt(usual := np.median(areas[dropped]))
     alike = np.flatnonzero((areas > usual / 2.5) & (areas < usual * 2.5))
-    for across in (np.c_[x / (12 * side), y / side][alike], np.c_[y / (12 * side), x / side][alike]):
-        in_row = alike[scipy.spatial.KDTree(across).query_ball_point(across, 1, return_length=True) >= 3]
+    for along, level in ((x[alike], y[alike]), (y[alike], x[alike])):
+        # In two grids of long cells, so that no row is missed for lying between two.
+        cells = ((level / (3 * side) + shift) // 1 + 1j * ((along / (24 * side) + shift) // 1) for shift in (0, 0.5))
+        counted = (np.unique(cell, return_inverse=True, return_counts=True) for cell in cells)
+        in_row = alike[np.any([counts[cell] >= 3 for _, cell, counts in counted], axis=0)]
         if dropped[in_row].sum() >= max(_LEAST_DOTS, dropped.sum() / 2):
             return np.isin(np.arange(count + 1), in_row)[labels] & mask
     return None

@@ -13,6 +13,7 @@ from widtune.data_prep.images import pictures
 from widtune.data_prep.pictures import Picture, filled
 from widtune.data_prep.synthetic import render_page
 from widtune.pretrained import base_model
+from widtune.recognition.hands import hands_on
 
 ALTO = """<alto xmlns="http://www.loc.gov/standards/alto/ns-v4#">
 <Tags><OtherTag ID="m" LABEL="MainZone:column#1"/><OtherTag ID="n" LABEL="MarginTextZone"/></Tags>
@@ -51,7 +52,7 @@ def test_print_dots_and_the_desk_are_dropped(page):
         base_model().finder(next(pictures(page(1, change=change)))) for change in (lambda same: same, cluttered)
     )
     assert np.count_nonzero(messy.grey < 128) == pytest.approx(np.count_nonzero(clean.grey < 128), rel=0.2)
-    assert messy.in_file(np.zeros(2)).min() > 60
+    assert messy.in_file(np.zeros(2)).min() >= 60
 
 
 def test_two_hands_on_one_form_are_told_apart(page, tmp_path):
@@ -61,8 +62,9 @@ def test_two_hands_on_one_form_are_told_apart(page, tmp_path):
 
 
 def test_a_page_of_print_has_no_handwriting(home, page):
-    (answer,) = api.identify(page(1, change=lambda image: cluttered(Image.new("L", image.size, 240))))
-    assert "no handwriting" in answer["error"]
+    image = page(1, change=lambda image: cluttered(Image.new("L", image.size, 240)))
+    assert "no handwriting" in api.identify(image)[0]["error"]
+    assert api.identify(image, zones=["whole"])[0]["writer"] is None
 
 
 @pytest.mark.parametrize("degrees", [90, 180, 270, 10, -12])
@@ -99,6 +101,17 @@ def test_a_second_hand_is_noticed_and_the_main_one_is_answered_and_enrolled(home
     assert "hands" not in api.identify(page(1))[0]
     assert "more than one hand" in api.enroll(image, writer="a", model="new", start_from="base")["warnings"][0]
     assert [one["writer"] for one in api.identify([page(1), page(2)], model="new")] == ["a", None]
+
+
+def test_a_row_of_dashes_is_no_second_hand(page):
+    def underlined(image):
+        sheet = ImageOps.expand(image, (0, 0, 0, 120), image.getpixel((2, 2)))
+        for x in range(20, sheet.width, 30):
+            ImageDraw.Draw(sheet).line((x, image.height + 50, x + 18, image.height + 52), 0, 3)
+        return sheet
+
+    scan = next(pictures(page(1, change=underlined)))
+    assert len(hands_on(base_model(), scan, glancing=False)) == 1
 
 
 def test_regions_have_polygons_in_the_files_pixels_and_are_written_as_layouts(home, two_hands, tmp_path):

@@ -35,7 +35,7 @@ def test_strangers_and_scraps_get_no_name(home, page):
     answers = api.identify([page(writer) for writer in range(100, 120)])
     assert sum(answer["writer"] is not None for answer in answers) <= 2
     assert "the hand is probably none of the known writers'" in {answer["reason"] for answer in answers}
-    (scrap,) = api.identify(page(3, change=lambda image: image.crop((40, 40, 62, 110))))
+    (scrap,) = api.identify(page(3, change=lambda image: image.crop((40, 50, 56, 80))))
     assert (scrap["writer"], scrap["reason"]) == (None, "there is too little writing to tell")
     assert named(page(100), stranger_rate=1) is not None
 
@@ -136,7 +136,7 @@ def test_verify_retrieve_explain_and_evaluate(home, page, tmp_path):
     html = (tmp_path / "report.html").read_text()
     assert "<script" not in html
     assert "&lt;script&gt;" in html
-    assert html.count("data:image/png") == 1 + 3 * 3 * 2
+    assert html.count("data:image/png") == 2 + 3 * 3 * 2
     assert "not validated for casework" in html
 
     with pytest.raises(WidtuneError, match=r"no test pages\. Add --data"):

@@ -31,7 +31,7 @@ ZonesOption = Annotated[
     typer.Option(
         "--zones",
         metavar="TYPES",
-        help="Of an ALTO or PAGE layout, such as MainZone,MarginTextZone; or all, or none. Default: the main text.",
+        help="Of an ALTO or PAGE layout, as in MainZone,MarginTextZone; or all, none, whole. Default: main text.",
     ),
 ]
 

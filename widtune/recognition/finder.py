@@ -16,11 +16,15 @@ from widtune.data_prep.pictures import Picture, filled
 from widtune.data_prep.zones import NONE, chosen_polygons, layout_of, zones_of
 from widtune.recognition.nets import OnnxNet
 
-NO_HANDWRITING = "no handwriting was found on the page: it is blank, or has only print and other marks"
+WHOLE = "whole"
+"""In place of zones: all the ink, as it lies."""
+NO_HANDWRITING = (
+    f"no handwriting was found on the page: it is blank, or has only other marks (--zones {WHOLE} reads any)"
+)
 NET_AREA = 16_000
 """A page is reduced by the fourth root of its pixels over these. Larger scans have larger writing, and also more."""
-USUAL_ODDS, MOST_GAIN = 2.0, 50.0
-"""Of a mark being handwriting, in the pictures that the net was trained on; and how far a page may raise them."""
+USUAL_ODDS, MOST_GAIN = 0.7, 50.0
+"""Of a mark being handwriting, as the net takes them; and how far a page may raise them."""
 DOUBT = 0.85
 DOUBTFUL, STROKE_CELLS = -2.0, 3
 """A cell with these log odds is kept if it goes on from a kept stroke, for up to so many."""
@@ -65,7 +69,7 @@ class Sighting:
         So a doubtful stroke is kept on a page that holds nothing else. Estimated as by Saerens et al. (2002).
         """
         odds, gain = np.exp(self.logits[self.marks].clip(-20, 20)), 1.0
-        for _ in range(5):
+        for _ in range(8):
             share = (np.sum(1 - 1 / (1 + gain * odds)) + 1) / (len(odds) + 2)
             gain = np.clip(share / (1 - share) / USUAL_ODDS, 1, MOST_GAIN)
         return self.logits + np.log(gain) * self.marks
@@ -79,7 +83,7 @@ class TextFinder:
 
     def __call__(self, picture: Picture) -> Picture:
         """The handwriting alone, cropped and upright. Its own pixels are not changed unless it was tilted."""
-        if max(picture.grey.shape) <= CHARACTER_SIDE:
+        if max(picture.grey.shape) <= CHARACTER_SIDE or self.zones == (WHOLE,):
             return picture
         seen = self.sight(picture)
         prior, cell = self._prior(picture, seen), seen.cell

@@ -27,7 +27,7 @@ from widtune.recognition.verification import Specimen, log_ratio
 LEAST_INK = 24
 """Of a hand that counts, in letters: three or four words."""
 TILE_INK, MOST_ROWS = 10, 12
-ALIKE, ALIKE_AT_A_GLANCE = 0.6, 0.45
+ALIKE, ALIKE_AT_A_GLANCE = 0.6, 0.5
 """Parts that have this share of their own tiles' similarity are not looked into, which spares most pages the cost."""
 MOST_CUTS = 2
 """In a row, so a page has up to four hands."""
@@ -68,7 +68,7 @@ def hands_on(identifier: Identifier, picture: Picture, *, glancing: bool = True)
     while len(hands) > 2 and (pair := next((two for two in combinations(hands, 2) if _one_hand(identifier, two)), ())):
         hands = [hand for hand in hands if hand not in pair]
         hands.append(_part(identifier, picture, [box for hand in pair for box in hand.boxes]))
-    hands.sort(key=lambda hand: -hand.query.letters)
+    hands.sort(key=lambda hand: -hand.query.ink_at(whole.query.scanned_size))
     return [replace(hand, picture=replace(hand.picture, hands=len(hands))) for hand in hands]
 
 
@@ -88,7 +88,7 @@ def _divided(identifier: Identifier, hand: Hand, cuts: int, *, glancing: bool) -
         parts = [_part(identifier, hand.picture, list(_within(hand.boxes, axis, some))) for some in spans]
     except WidtuneError:  # One of them is no more than specks.
         return [hand]
-    if min(part.query.letters for part in parts) < LEAST_INK or _one_hand(identifier, parts):
+    if min(part.query.ink_at(query.scanned_size) for part in parts) < LEAST_INK or _one_hand(identifier, parts):
         return [hand]
     return [found for part in parts for found in _divided(identifier, part, cuts - 1, glancing=glancing)]
 
@@ -110,7 +110,7 @@ def _part(identifier: Identifier, picture: Picture, boxes: Sequence[Box]) -> Han
     keep = np.zeros([-(-side // CELL) for side in picture.grey.shape], bool)
     for top, bottom, left, right in np.array(boxes, int) // CELL:
         keep[top:bottom, left:right] = True
-    picture = replace(picture, grey=painted(picture.grey, keep, CELL), colour=None)
+    picture = replace(picture, grey=painted(picture.grey, keep, CELL, dotted=False), colour=None)
     return Hand(picture, identifier.query([picture.grey]), boxes)
 
 

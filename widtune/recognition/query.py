@@ -57,6 +57,11 @@ class Query:
         """Of the writing, in the file's own pixels."""
         return self._scan.size / self._scan.enlarged if self._scan else self.page.size
 
+    def ink_at(self, size: float) -> float:
+        """In letters of this size in the file. A scrap's own size is no measure: flat marks pass for tiny writing."""
+        assert self._scan
+        return Page(self._scan.pixels, size * self._scan.enlarged, self._scan.size, self.page.grey).ink
+
     def for_scale(self, preparation: Preparation) -> Query:
         """The same query of the same model, for a collection at another resolution. It keeps no scan of its own."""
         other = copy(self)
