@@ -35,7 +35,7 @@ def test_strangers_and_scraps_get_no_name(home, page):
     answers = api.identify([page(writer) for writer in range(100, 120)])
     assert sum(answer["writer"] is not None for answer in answers) <= 2
     assert "the hand is probably none of the known writers'" in {answer["reason"] for answer in answers}
-    (scrap,) = api.identify(page(3, change=lambda image: image.crop((40, 50, 56, 80))))
+    (scrap,) = api.identify(page(3, change=lambda image: image.crop((40, 40, 62, 110))))
     assert (scrap["writer"], scrap["reason"]) == (None, "there is too little writing to tell")
     assert named(page(100), stranger_rate=1) is not None
 

@@ -21,6 +21,7 @@ from widtune.cli.output import (
     printable,
     show,
 )
+from widtune.environment import require_full
 from widtune.reports.text import duration, percent, settings_line, with_interval
 
 
@@ -99,6 +100,7 @@ def search(
     """Train and compare models, and register the best."""
     if malformed := next((setting for setting in settings or [] if "=" not in setting), None):
         raise BadParameter(f"it takes KEY=VALUE; got {malformed!r}.", param_hint="--set")
+    require_full("search")
     from widtune.search.space import parse_yaml
 
     def describe(result: dict[str, Any]) -> None:

@@ -27,6 +27,8 @@ SIZE_SPREAD = 0.25
 """The deviation of log writing size among people, at one resolution."""
 SIZE_RANGE = 3.0
 """Where a model has no `spread`, writing this many times larger than the collection's is brought to its size."""
+SCRAP_INK = 4
+"""So few letters do not show their size, and enlarged they would pass for words."""
 SPREAD = 1.5
 """Few hands are further than this factor from their collection's size. More is taken for another resolution."""
 
@@ -153,6 +155,8 @@ class Preparation:
         """The size of a hand helps to tell it, so pages share one zoom unless that cannot be right."""
         zoom = self.zoom * self.enlarge / scan.enlarged
         ratio = scan.size * zoom / self.letter
+        if self.spread and ratio < 1 / self.spread and (scrap := self.resize(scan, zoom)).ink < SCRAP_INK:
+            return scrap
         if self.spread and ratio:
             return self.resize(scan, zoom * float(np.clip(ratio, 1 / self.spread, self.spread)) / ratio)
         return self.resize(scan, zoom / ratio if self.follow_size and ratio > SIZE_RANGE else zoom)
