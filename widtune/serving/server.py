@@ -1,8 +1,10 @@
 """`POST /identify`, `/verify` and `/embed`, and `GET /health`, with the guards that a server of personal data needs."""
 
 import asyncio
+import ctypes
 import ipaddress
 import os
+import platform
 import secrets
 import socket
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -140,6 +142,7 @@ def serve(
     token, address = os.environ.get(TOKEN_VARIABLE), _address(host)
     if not token and not (address.is_loopback if address else host == "localhost"):
         raise WidtuneError(f"Serving on {host} needs a token. Put a long secret in {TOKEN_VARIABLE}.")
+    _keep_little_memory()
     with opened(workspace) as session:
         app = create_app(Follower(session, model, known), token=token, hosts=[host, *allow_hosts], megabytes=megabytes)
     try:
@@ -149,6 +152,14 @@ def serve(
     on_ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
     with listener, threadpool_limits(1, "blas"):
         uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
+
+
+def _keep_little_memory() -> None:
+    """glibc would hold on to the largest page's arrays, once a thread. Other C libraries give them back unasked."""
+    if platform.libc_ver()[0] == "glibc":
+        mmap_threshold, arena_max = -3, -8
+        ctypes.CDLL(None).mallopt(mmap_threshold, 1_000_000)
+        ctypes.CDLL(None).mallopt(arena_max, 1)
 
 
 def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
