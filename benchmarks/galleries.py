@@ -180,7 +180,6 @@ def sources(data: Path, _: Path) -> None:
     """Of `copiste`, only writers who were not trained on are at hand, and those calibrated the model."""
     others, trained = knowing(iam(data)[0]), base().cohort.members
     wills = pages(read_manifest(data / "open" / "wills.csv"), NO_LAYOUT)
-    sittings = pages(folder_rows(data / "open" / "csafe", ["w0001", "w0002"]))
     copiste = [row for row in folder_rows(data / "open" / "copiste") if row["writer"] not in trained]
     for label, collection in (
         ("wills", wills),
@@ -190,6 +189,9 @@ def sources(data: Path, _: Path) -> None:
     ):
         lone_page(f"One page of {label} beside iam287", others, collection)
     pairs("wills", combinations(wills, 2))
-    pairs("wills with ALTO", combinations(pages(read_manifest(data / "open" / "wills.csv")), 2))
-    apart = ((one, other) for one, other in combinations(sittings, 2) if one.name[6:9] != other.name[6:9])
+
+
+def sittings(data: Path, _: Path) -> None:
+    both = pages(folder_rows(data / "open" / "csafe", ["w0001", "w0002"]))
+    apart = ((one, other) for one, other in combinations(both, 2) if one.name[6:9] != other.name[6:9])
     pairs("w0001 and w0002 across sittings", apart)

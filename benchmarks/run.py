@@ -20,6 +20,7 @@ PARTS = {
     "speed": versus_baseline.speed,
     "sizes": galleries.sizes,
     "sources": galleries.sources,
+    "sittings": galleries.sittings,
     "wills": messy.wills,
     "medieval": messy.medieval,
     "turned": messy.turned,

@@ -25,6 +25,10 @@ class Zone:
     polygons: list[Polygon]
     """Of its lines, or its own outline where it has none."""
 
+    def is_of(self, kinds: Collection[str]) -> bool:
+        """With or without its subtype. The `kinds` are in lower case."""
+        return any(name in kinds for name in (ALL, self.kind.lower(), re.split("[:#]", self.kind.lower())[0]))
+
 
 def files_beside(image: Path) -> list[Path]:
     """The XML files of its name: beside it, or in an `alto` or `page` folder beside it or beside its folder."""
@@ -68,7 +72,7 @@ def zones_of(layout: Element, number: int, size: tuple[int, int]) -> list[Zone]:
 def chosen_polygons(zones: list[Zone], kinds: Collection[str] = ()) -> list[Polygon]:
     """Of the zones of these types, whatever their case and subtype. By default, of the main text."""
     wanted = {kind.lower() for kind in kinds} or MAIN
-    chosen = [zone for zone in zones if wanted & {ALL, zone.kind.lower(), re.split("[:#]", zone.kind.lower())[0]}]
+    chosen = [zone for zone in zones if zone.is_of(wanted)]
     if not chosen:
         present = ", ".join(sorted({zone.kind or "untyped" for zone in zones})) or "none"
         raise WidtuneError(

@@ -56,7 +56,7 @@ def _labelled(file: Path) -> tuple[tuple[Image.Image, Image.Image], np.ndarray] 
     scan, layout = Image.open(file).convert("RGB"), layout_of(file)
     assert layout is not None
     zones = zones_of(layout, 1, scan.size)
-    if not any(zone.kind.lower() in MAIN for zone in zones):
+    if not any(zone.is_of(MAIN) for zone in zones):
         return None
     lines = chosen_polygons(zones)
     ink = ink_mask(np.asarray(scan.convert("L"))) & filled(lines, scan.size)
