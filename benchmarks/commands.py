@@ -1,6 +1,7 @@
 """How long each command takes, and how time and memory grow with the data."""
 
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -20,7 +21,9 @@ def commands(data: Path, folder: Path) -> None:
     file = widtune(workspace, "export", model, "--out", folder / "iam.widtune").result["path"]
     first, second = (row["image"] for row in read_manifest(manifest, "test")[:2])
     print(f"--help: {min(timed(sys.executable, '-m', 'widtune', '--help').seconds for _ in range(3)):.2f} s")
-    chosen, among, report = {"model": file}, data / "csafe", folder / "report.html"
+    chosen, among, report = {"model": file}, folder / "few", folder / "report.html"
+    for writer in sorted((data / "csafe").iterdir())[:3]:
+        shutil.copytree(writer, among / writer.name, dirs_exist_ok=True)
     for name, arguments, keywords in (
         ("runs", [], {}),
         ("models", [], {}),
@@ -35,7 +38,7 @@ def commands(data: Path, folder: Path) -> None:
         ("embed", [first], {"out": folder / "embeddings.npz", **chosen}),
     ):
         options = [part for option, value in keywords.items() for part in (f"--{option}", value)]
-        line = min(widtune(workspace, name, *arguments, *options).seconds for _ in range(3))
+        line = min(widtune(workspace, name, *arguments, *options).seconds for _ in range(2))
         for _ in range(2):
             start = time.perf_counter()
             getattr(api, name)(*arguments, **keywords, workspace=workspace)
@@ -51,17 +54,16 @@ def commands(data: Path, folder: Path) -> None:
         ["rollback", model],
         ["promote", model],
         ["forget", "new", "--model", model],
-        ["evaluate", model, "--data", manifest],
     ):
         print(f"{arguments[0]}: {widtune(workspace, *arguments).seconds:.1f} s", flush=True)
 
     (photos := folder / "photos").mkdir(exist_ok=True)
     shade = np.linspace(0.95, 0.6, 3000)[:, None] * (1, 0.96, 0.85)
-    for number, scan in enumerate(sorted((data / "csafe").rglob("*.png"))[:24]):
+    for number, scan in enumerate(sorted((data / "csafe").rglob("*.png"))[:8]):
         grey = np.asarray(Image.open(scan).convert("L").resize((3000, 4000)))
         Image.fromarray((grey[..., None] * shade).astype(np.uint8)).save(photos / f"{number}.jpg", quality=90)
     run = widtune(workspace, "identify", photos, "--model", model, memory=True)
-    print(f"identify, 24 photos of 12 megapixels: {run.seconds:.0f} s, {run.gigabytes:.1f} GB")
+    print(f"identify, 8 photos of 12 megapixels: {run.seconds:.0f} s, {run.gigabytes:.1f} GB")
 
 
 def _server(file: str, workspace: Path, *images: str) -> None:

@@ -1,6 +1,6 @@
 # The whole path on synthetic handwriting, with no download. Its scores say nothing about real hands.
 #   widtune search demo
-# Cost: under two minutes on two cores.
+# Cost: about two minutes on two cores.
 
 extends: general
 data: demo

@@ -1,4 +1,4 @@
-"""Work on many pages at once. TensorFlow, Pillow and NumPy release the interpreter's lock."""
+"""Work on many pages at once. ONNX Runtime, Pillow and NumPy release the interpreter's lock."""
 
 import os
 from collections import deque
