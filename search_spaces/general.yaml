@@ -1,6 +1,6 @@
 # The best model for your own scans, adapted from base. If no trial beats base, base is registered with your writers.
 #   widtune search general --data FOLDER_OR_MANIFEST
-# Cost: for a few hundred pages on two cores, under a quarter of an hour. It prints an estimate for your machine.
+# Cost: for a few hundred pages on two cores, about a quarter of an hour. It prints an estimate for your machine.
 # For a better model, raise --trials or --set training_seconds=...; for one at once, `enroll --from base`.
 
 query: short

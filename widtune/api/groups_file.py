@@ -19,14 +19,15 @@ type Place = tuple[Path, int]
 
 def rows_of(path: Path) -> dict[Place, dict[str, str]]:
     """By file and page. Empty for any source but such a file."""
-    rows = [row for _, row in read_table(path)] if path.is_file() else []
+    rows = [row for _, row in read_table(path) if "group" in row] if path.is_file() else []
+    # A table with blank cells comes back from pandas with its whole numbers as 1.0.
+    rows = [row | {"group": row["group"].removesuffix(".0")} for row in rows]
     return {
         (
             spelled_on_disk(path.parent / row["image"].replace("\\", "/")).resolve(),
             int(float(row.get("page") or 1)),
         ): row
         for row in rows
-        if "group" in row
     }
 
 
