@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from widtune.data_prep.cleanup import ink_mask, require_ink
+from widtune.data_prep.cleanup import BLANK, ink_mask
 from widtune.data_prep.contact_sheet import choose_pages, draw_contact_sheet
 from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.layouts import Layout, Sample
@@ -63,7 +63,8 @@ def build(
         untrained = [sheet for sheet in placed if sheet.writer not in trained]
         skipped += [Skipped(sheet.label, f"writer {sheet.writer} has no training page") for sheet in untrained]
         placed = [sheet for sheet in placed if sheet.writer in trained]
-    records = [record for parts in run("Dividing pages", partial(_cut, spool=spool), placed) for record in parts]
+    cut = partial(_cut, spool=spool, found=bool(finder))
+    records = [record for parts in run("Dividing pages", cut, placed) for record in parts]
     training = {(record.writer, record.document) for record in records if record.split == "train"}
     records = [
         replace(record, other_sheet=False) if (record.writer, record.document) in training else record
@@ -106,7 +107,8 @@ def _read(
             name = source if number == 1 else f"{source}, page {number}"
             try:
                 found = finder(scan) if finder and not sample.character else scan
-                mask = require_ink(page := found.grey)
+                if not (mask := ink_mask(page := found.grey, found=bool(finder))).any():
+                    raise WidtuneError(BLANK)
             except WidtuneError as error:
                 outcome.append(Skipped(name, str(error)))
                 continue
@@ -132,14 +134,14 @@ def _read(
     return outcome
 
 
-def _cut(sheet: Sheet, *, spool: Spool) -> list[PageRecord]:
+def _cut(sheet: Sheet, *, spool: Spool, found: bool) -> list[PageRecord]:
     parts: dict[Split, tuple[str, tuple[int, ...]]] = {sheet.split or "train": (sheet.digest, sheet.shape)}
     cuts: list[tuple[Split, float]] = [("test", 0.5)] if sheet.halve else []
     if sheet.lend_lines:
         cuts.append(("validation", 1 - VALIDATION_SHARE))
     if cuts:
         page = decode_page(spool.get(sheet.digest))
-        mask = ink_mask(page)
+        mask = ink_mask(page, found=found)
         for split, share in cuts:
             if halves := divide(page, mask, share):
                 (page, mask), (lower, _) = halves

@@ -4,7 +4,6 @@ import numpy as np
 import scipy
 from PIL import Image
 
-from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.grids import enlarge, ink_counts, pool, spread
 from widtune.data_prep.paper import LEAST_CONTRAST, is_bilevel, paper_levels, surroundings
 from widtune.data_prep.rules import CELL, clipped_rules, erase_rule, find_rules
@@ -21,21 +20,17 @@ def otsu_mask(page: np.ndarray) -> np.ndarray:
     return page <= _otsu(np.array(Image.fromarray(page).histogram()))
 
 
-def ink_mask(page: np.ndarray) -> np.ndarray:
-    """True on the strokes of a page that holds nothing but writing, in any light. All False on a blank page."""
-    return _strokes(page, whole=False)
+def ink_mask(page: np.ndarray, *, found: bool = True) -> np.ndarray:
+    """True on the strokes of a page, in any light. All False on a blank page.
 
-
-def whole_page_mask(page: np.ndarray) -> np.ndarray:
-    """The same without desk, borders and rules, for a model that has no text finder."""
-    return _strokes(page, whole=True)
-
-
-def _strokes(page: np.ndarray, *, whole: bool) -> np.ndarray:
-    mask = page < 128 if is_bilevel(page) else _darker_than_paper(page, whole=whole)
+    Unless its writing was `found` by a text finder, it may still have a desk, borders and rules, which are left out.
+    """
+    mask = page < 128 if is_bilevel(page) else _darker_than_paper(page, whole=not found)
+    if not 4 <= np.count_nonzero(mask) < mask.size:
+        return np.zeros_like(mask)
     if max(page.shape) <= CHARACTER_SIDE:
-        return mask if 4 <= np.count_nonzero(mask) < mask.size else np.zeros_like(mask)
-    if whole:
+        return mask
+    if not found:
         _erase_borders(mask)
         erase_rules(mask)
     _erase_specks(mask, ink_counts(mask, CELL))
@@ -54,14 +49,6 @@ def erase_rules(mask: np.ndarray) -> bool:
             erase_rule(view, rule)
             ruled = True
     return ruled
-
-
-def require_ink(page: np.ndarray) -> np.ndarray:
-    """`ink_mask`, refusing a blank page."""
-    mask = ink_mask(page)
-    if not mask.any():
-        raise WidtuneError(BLANK)
-    return mask
 
 
 def skew_angle(mask: np.ndarray, reach: int = 10) -> float:

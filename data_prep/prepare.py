@@ -24,7 +24,7 @@ from widtune.data_prep.records import DESCRIPTION, Dataset, NewerFormatError, fi
 from widtune.data_prep.spool import Spool
 from widtune.data_prep.zones import files_beside
 
-RECIPE = 2
+RECIPE = 3
 """Raised whenever the same files would be prepared differently, so that older sets are made again."""
 
 

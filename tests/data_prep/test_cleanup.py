@@ -5,7 +5,7 @@ from scipy import ndimage
 from skimage.filters import threshold_otsu
 from support import read_pages
 
-from widtune.data_prep.cleanup import ink_mask, otsu_mask, skew_angle, whole_page_mask, writing_size
+from widtune.data_prep.cleanup import ink_mask, otsu_mask, skew_angle, writing_size
 from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.pictures import Picture
 from widtune.data_prep.synthetic import render_page
@@ -76,7 +76,7 @@ def test_dense_writing_is_not_taken_for_the_desk():
 
 @pytest.mark.parametrize("paper", PAPERS)
 def test_a_model_with_no_finder_cleans_the_paper_away(paper):
-    mask = whole_page_mask(on_paper(paper, PAGE))
+    mask = ink_mask(on_paper(paper, PAGE), found=False)
     assert (mask & INK).sum() / (mask | INK).sum() > 0.85
     assert (mask & ~ndimage.binary_dilation(INK, iterations=6)).sum() < 0.003 * INK.sum()
     assert writing_size(mask) == pytest.approx(writing_size(INK), rel=0.08)
@@ -85,7 +85,7 @@ def test_a_model_with_no_finder_cleans_the_paper_away(paper):
 # With no ink to set the threshold, the grain of a desk as light as the paper passes for pencil.
 @pytest.mark.parametrize("paper", [paper for paper in PAPERS if paper != "pale wooden desk"])
 def test_paper_alone_has_no_ink(paper):
-    assert whole_page_mask(on_paper(paper, np.full_like(PAGE, 255))).sum() == 0
+    assert ink_mask(on_paper(paper, np.full_like(PAGE, 255)), found=False).sum() == 0
 
 
 def test_a_clean_page_keeps_its_ink():
@@ -104,7 +104,7 @@ def test_one_word_on_a_large_sheet_is_found():
 def test_an_underline_in_a_strip_is_the_writers_own():
     strip = Image.fromarray(render_page(1, 0, lines=1, width=704))
     ImageDraw.Draw(strip).line((30, 100, 670, 100), 20, 3)
-    assert whole_page_mask(np.asarray(strip))[100, 30:670].all()
+    assert ink_mask(np.asarray(strip), found=False)[100, 30:670].all()
 
 
 @pytest.mark.parametrize("shade", [0, 90])

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 from pypdf.generic import ArrayObject, DictionaryObject, NameObject, NumberObject, StreamObject
 from support import read_pages
 
-from widtune.data_prep.cleanup import ink_mask, require_ink, writing_size
+from widtune.data_prep.cleanup import ink_mask, writing_size
 from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.images import find_images, pictures
 from widtune.data_prep.synthetic import render_form, render_page
@@ -103,8 +103,6 @@ def test_a_blank_page_keeps_its_place_among_others(kind):
     content = several([PAGE, BLANK, PAGE[:200]], kind)
     pages = read_pages(content)
     assert [ink_mask(page).any() for page in pages] == [True, False, True]
-    with pytest.raises(WidtuneError, match="blank"):
-        require_ink(pages[1])
     assert [(page.number, len(page.grey)) for page in pictures(content, only=3)] == [(3, 200)]
     with pytest.raises(WidtuneError, match=r"from 1 to 3.*got 4"):
         list(pictures(content, only=4))

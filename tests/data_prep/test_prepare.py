@@ -32,6 +32,14 @@ def dark(page):
     return int((page < 128).sum())
 
 
+def test_with_no_finder_a_border_or_a_black_page_is_not_taken_for_writing(scans):
+    folder = min(one for one in scans.iterdir() if one.is_dir())
+    Image.fromarray(np.zeros((600, 800), np.uint8)).save(folder / "black.png")
+    Image.fromarray(np.pad(np.full((600, 800), 255, np.uint8), 40)).save(folder / "border.png")
+    skipped = prepared(scans).skipped
+    assert len(skipped) == 2 and all("blank" in page.cause for page in skipped)
+
+
 def test_splits_follow_the_amount_of_writing(scans):
     dataset = prepared(scans)
     assert (dataset.name, dataset.layout, dataset.synthetic) == ("set", "synthetic", True)

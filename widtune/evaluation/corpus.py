@@ -119,12 +119,14 @@ class Corpus:
         return Sample(entry, record.split, record.reserved, stored)
 
 
-def short_queries(images: list[np.ndarray], size: float, characters: bool, most: int) -> list[list[np.ndarray]]:
+def short_queries(
+    images: list[np.ndarray], size: float, characters: bool, most: int, *, found: bool = True
+) -> list[list[np.ndarray]]:
     """Up to `most` short pieces of a sample, spread over it. They do not depend on any model's settings."""
     if characters:
         pieces = [images[start : start + SHORT_CHARACTERS] for start in range(0, len(images), SHORT_CHARACTERS)]
     else:
-        boxes = strips(ink_mask(images[0]), round(SHORT_WIDTH * size))
+        boxes = strips(ink_mask(images[0], found=found), round(SHORT_WIDTH * size))
         pieces = [[images[0][top:bottom, left:right]] for top, bottom, left, right in boxes]
     return [pieces[place] for place in evenly(len(pieces), most)]
 

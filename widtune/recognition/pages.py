@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from widtune.config import Config
-from widtune.data_prep.cleanup import ink_mask, otsu_mask, whole_page_mask, writing_size
+from widtune.data_prep.cleanup import ink_mask, otsu_mask, writing_size
 from widtune.data_prep.grids import pool
 from widtune.data_prep.lines import ink_box
 from widtune.data_prep.patches import cut, ink_corners, shuffled, uniform_corners
@@ -73,7 +73,7 @@ class Scan:
     def clean(cls, grey: np.ndarray, binarize: str, enlarge: float = 1.0, *, found: bool) -> Scan:
         enlarge = _bounded(enlarge, grey)
         grey = rescale(grey, enlarge, Image.Resampling.BICUBIC)
-        mask = otsu_mask(grey) if binarize == "otsu" else ink_mask(grey) if found else whole_page_mask(grey)
+        mask = otsu_mask(grey) if binarize == "otsu" else ink_mask(grey, found=found)
         top, bottom, left, right = ink_box(mask, 0 if binarize == "none" else 16)
         mask = mask[top:bottom, left:right]
         pixels = 255 - grey[top:bottom, left:right] if binarize == "none" else mask.view(np.uint8) * 255

@@ -61,7 +61,9 @@ def load_data(corpus: Corpus, config: Config, query: str, cache: Path, without: 
     def prepare(sample: Sample) -> list[Labelled]:
         pieces, entry = [sample.images()], sample.entry
         if sample.split == "validation" and query == "short":
-            pieces = short_queries(pieces[0], size, corpus.characters, SHORT_QUERIES[entry.same_sheet])
+            pieces = short_queries(
+                pieces[0], size, corpus.characters, SHORT_QUERIES[entry.same_sheet], found=corpus.found
+            )
         return [(entry, page) for page in map(preparation.apply, pieces)]
 
     def store(split: Split, folder: Path) -> None:

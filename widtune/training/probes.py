@@ -13,7 +13,7 @@ from widtune.data_prep.lines import divide, strips
 from widtune.data_prep.splits import group
 from widtune.evaluation.corpus import Sample, short_queries
 from widtune.recognition.identifier import Identifier
-from widtune.recognition.pages import SHORT_WIDTH
+from widtune.recognition.pages import SHORT_WIDTH, Preparation
 from widtune.recognition.query import SIZES, Look
 from widtune.recognition.threads import in_threads
 from widtune.training.sources import PLAIN, Source
@@ -47,19 +47,21 @@ def read_probes(model: Identifier, samples: Sequence[Sample], odd: Sequence[Sour
     by_writer = group(samples, lambda sample: sample.entry.writer)
 
     redrawable = model.preparation.binarize != "none" and not model.preparation.cell
-    size = model.preparation.size / model.preparation.enlarge
+    size, found = model.preparation.size / model.preparation.enlarge, model.preparation.found
 
     def of_writer(numbered: tuple[int, str]) -> list[Probe]:
         number, writer = numbered
         rng, probes = np.random.default_rng(number), []
-        pieces = list(_pieces(by_writer[writer], bool(model.preparation.cell), rng))
+        pieces = list(_pieces(by_writer[writer], model.preparation, rng))
         for place, source in enumerate((PLAIN, *odd)):
             shown = [_lighter(pieces[at], size) for at in _some(pieces, rng)] if place else pieces
             for parts, images in shown if rng.random() < source.share else ():
                 rescaled = redrawable and model.preparation.follow_size and rng.random() < RESCALED
                 # The first part shows the scans as they are.
                 if redrawable and (place or rescaled or not parts & 1):
-                    images = [source(ink_mask(images[0]), size, rng, 2 ** rng.uniform(-1, 1) if rescaled else 1)]
+                    images = [
+                        source(ink_mask(images[0], found=found), size, rng, 2 ** rng.uniform(-1, 1) if rescaled else 1)
+                    ]
                 with suppress(WidtuneError):  # A word may be too slight to count as writing.
                     query = model.query(images)
                     resized = [query.resized(step) for step in range(len(SIZES) * model.preparation.follow_size)]
@@ -80,22 +82,22 @@ def _lighter(piece: Piece, size: float) -> Piece:
     return parts, [page[: round(ODD_AREA * size**2 / page.shape[1])]]
 
 
-def _pieces(samples: Sequence[Sample], characters: bool, rng: np.random.Generator) -> Iterator[Piece]:
+def _pieces(samples: Sequence[Sample], preparation: Preparation, rng: np.random.Generator) -> Iterator[Piece]:
     """Up to three samples, from other sheets first, and strips of them. A lone sheet is also divided in two."""
     samples = sorted(samples, key=lambda sample: sample.entry.same_sheet)[:3]
     parts = [(1 << place, sample.images()) for place, sample in enumerate(samples)]
-    if characters:
+    if preparation.cell:
         yield from parts
         yield from ((bit, few) for bit, images in parts for few in short_queries(images, 1, True, len(WIDTHS)))
         return
     if len({sample.entry.sheet for sample in samples}) == 1:
         (page,) = parts[0][1]
-        if halves := divide(page, ink_mask(page), rng.uniform(0.35, 0.65)):
+        if halves := divide(page, ink_mask(page, found=preparation.found), rng.uniform(0.35, 0.65)):
             yield 1 | 8, [page]
             parts[:1] = [(bit, [half]) for bit, (half, _) in zip(rng.permutation([1, 8]).tolist(), halves, strict=True)]
     yield from parts
     for bit, (page,) in parts[:2]:
-        mask = ink_mask(page)
+        mask = ink_mask(page, found=preparation.found)
         size = max(1.0, writing_size(mask))
         boxes = {width: strips(mask, round(width * size)) for width in set(WIDTHS)}
         for width in WIDTHS if mask.any() else ():
