@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import combinations
+from itertools import chain, combinations
 from pathlib import Path
 
 import numpy as np
@@ -101,25 +101,33 @@ def errors(label: str, known: Sequence[Page], queries: Sequence[Page]) -> None:
     )
 
 
+def _outcomes(case: Sequence[Sequence[Page]]) -> tuple[list[bool], list[bool], list[list[bool]]]:
+    """Whether each known writer's query is named rightly, and wrongly; and each stranger's named, at each rate."""
+    known, queries, strangers = case
+    model = knowing(known)
+    found = [(names(model, page, [0.05])[0], page.writer) for page in queries]
+    return (
+        [name == writer for name, writer in found],
+        [name not in (None, writer) for name, writer in found],
+        [[name is not None for name in names(model, page, RATES)] for page in strangers],
+    )
+
+
 def by_size(label: str, known: Sequence[Page], queries: Sequence[Page]) -> None:
     """At least 20 draws of each size, and enough of them to take in every writer who has a query."""
     print(f"{label}: writers, named rightly, named wrongly, strangers named at {RATES}")
     rng, asked = np.random.default_rng(0), {page.writer for page in queries}
     for size in (size for size in SIZES if size < len(asked) or size < len(known) / 2):
         draws = max(LEAST_DRAWS, math.ceil(len(asked) / size))
-        right, wrong, strangers = [], [], []
+        cases = []
         turns = [page for _ in range(draws) for page in rng.permutation([p for p in known if p.writer in asked])]
         for draw in range(draws):
             chosen = {page.writer: page for page in turns[draw * size :][: min(size, len(asked) // 2)]}
             for page in rng.permutation(known):
                 chosen |= {page.writer: page} if len(chosen) < size else {}
-            model = knowing(list(chosen.values()))
-            for page in (page for page in queries if page.writer in chosen):
-                (name,) = names(model, page, [0.05])
-                right.append(name == page.writer)
-                wrong.append(name not in (None, page.writer))
             unknown = rng.permutation([page for page in queries if page.writer not in chosen])[: STRANGERS // draws]
-            strangers += [[name is not None for name in names(model, page, RATES)] for page in unknown]
+            cases.append((list(chosen.values()), [page for page in queries if page.writer in chosen], unknown))
+        right, wrong, strangers = (list(chain(*kind)) for kind in zip(*in_threads(_outcomes, cases), strict=True))
         shares = "  ".join(f"{share:5.1%}" for share in np.mean(strangers, axis=0))
         print(f"  {size:4}  {np.mean(right):6.1%}  {np.mean(wrong):5.1%}  {shares}", flush=True)
 
@@ -128,15 +136,12 @@ def pairs(label: str, chosen: Iterable[tuple[Page, Page]], most: int = 1500) -> 
     kinds: dict[bool, list[tuple[Page, Page]]] = {True: [], False: []}
     for one, other in chosen:
         kinds[one.writer == other.writer].append((one, other))
-    genuine, impostor = (
-        np.array(
-            [
-                log_ratio(*(page.specimen for page in some[at]))
-                for at in np.random.default_rng(0).permutation(len(some))[:most]
-            ]
-        )
-        for some in kinds.values()
-    )
+
+    def weighed(some: list[tuple[Page, Page]]) -> np.ndarray:
+        drawn = (some[at] for at in np.random.default_rng(0).permutation(len(some))[:most])
+        return np.array(list(in_threads(lambda pair: log_ratio(*(page.specimen for page in pair)), drawn)))
+
+    genuine, impostor = map(weighed, kinds.values())
     bound = base().calibrator.most_odds
     cost = cllr(genuine.clip(-bound, bound), impostor.clip(-bound, bound))
     print(

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from widtune.pretrained import base_model
 from widtune.recognition.calibrator import Comparison
 from widtune.recognition.encoding import unit
 from widtune.recognition.gallery import Entry, Gallery, Quality
@@ -87,6 +88,21 @@ def test_two_samples_unlike_all_that_was_seen_are_not_thereby_alike(calibrator):
     usual, odd = (pair(calibrator, 0.9, 200, consistency) for consistency in (0.36, 0.999))
     assert usual.familiar and usual.odds > 100
     assert not odd.familiar and abs(np.log(odd.odds)) < 0.5
+
+
+def test_what_a_whole_gallery_shares_is_not_new_to_it():
+    rng, calibrator = np.random.default_rng(0), base_model().calibrator
+    hands, script = rng.normal(size=(30, 2048)), 3 * np.eye(2048)[0]
+    (known, quality), (asked, _) = (writing(hands, 200, rng) for _ in range(2))
+    known, asked = (unit(part + script) for part in (known, asked))
+    quality[:, 2:] = 0.91, 0.08
+    among_many, alone = (
+        calibrator.assess(Comparison(gallery_of(range(n), known[:n], quality[:n]).scores(asked), quality[:, None]))
+        for n in (20, 1)
+    )
+    assert not alone.familiar.any() and among_many.familiar.all()
+    assert (among_many.probabilities[:20].argmax(axis=1) == range(20)).all()
+    assert among_many.probabilities[20:].max() < 0.5 < np.median(among_many.probabilities[:20].max(axis=1))
 
 
 def test_a_tint_makes_strangers_alike_and_shows_in_their_consistency():

@@ -55,8 +55,11 @@ class Scale:
     cohort: tuple[float, float]
     """Its offset, and its slope in log ink."""
 
-    def __call__(self, quality: np.ndarray) -> Measures:
+    def __call__(self, quality: np.ndarray, shared: np.ndarray | float = 0.0) -> Measures:
+        """`shared` is the similarity to what a whole gallery has in common. That much of a sample is not new to it."""
         ink, _, consistency, cohort = np.moveaxis(quality, -1, 0)
+        of_half = shared * np.sqrt((1 + consistency) / 2)
+        consistency = without_shared(consistency, of_half, of_half)
         amount = np.log(ink.clip(*self.ink))
         offset, slope, measured = self.consistency
         usual = offset + slope * amount
@@ -86,8 +89,8 @@ def terms(comparison: Comparison, scale: Scale, most_writers: int) -> tuple[np.n
     columns = np.take_along_axis(columns, np.argsort(-np.take_along_axis(similarity, columns, 1), kind="stable"), 1)
     score, plain, shared = (np.take_along_axis(one, columns, axis=1) for one in (similarity, scores.similarity, asked))
     quality = np.broadcast_to(comparison.quality, (*similarity.shape, comparison.quality.shape[-1]))
-    ours = scale(np.take_along_axis(quality, columns[..., None], axis=1))
-    theirs = scale(scores.quality[columns])
+    own = np.take_along_axis(quality, columns[..., None], axis=1)
+    ours, theirs = scale(own), scale(scores.quality[columns])
 
     def of_others(values: np.ndarray, power: int = 1) -> np.ndarray:
         return ((values**power).sum(axis=1, keepdims=True) - score**power) / max(1, values.shape[1] - 1)
@@ -113,7 +116,8 @@ def terms(comparison: Comparison, scale: Scale, most_writers: int) -> tuple[np.n
         2 * theirs.novelty,
         10 * (ours.cohort + theirs.cohort),
     )
-    return columns, np.stack(inputs, axis=-1, dtype=np.float32), np.minimum(ours.novelty, theirs.novelty)
+    novelty = np.minimum(scale(own, shared).novelty, scale(scores.quality[columns], known[columns]).novelty)
+    return columns, np.stack(inputs, axis=-1, dtype=np.float32), novelty
 
 
 def log_ratios(weights: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
