@@ -5,6 +5,7 @@ import pytest
 
 from widtune.pretrained import base_model
 from widtune.recognition.calibrator import Comparison
+from widtune.recognition.clustering import groups_of
 from widtune.recognition.encoding import unit
 from widtune.recognition.gallery import Entry, Gallery, Quality
 from widtune.recognition.query import Look
@@ -103,6 +104,25 @@ def test_what_a_whole_gallery_shares_is_not_new_to_it():
     assert not alone.familiar.any() and among_many.familiar.all()
     assert (among_many.probabilities[:20].argmax(axis=1) == range(20)).all()
     assert among_many.probabilities[20:].max() < 0.5 < np.median(among_many.probabilities[:20].max(axis=1))
+
+
+def grouped(hands, script=0.0):
+    vectors, quality = writing(hands, 200, np.random.default_rng(1))
+    shared = script**2 * (1 + quality[:, 2]) / 2
+    quality[:, 2], quality[:, 3] = (quality[:, 2] + shared) / (1 + shared), 0.08
+    pages = gallery_of(range(len(hands)), unit(vectors + script * np.eye(1, hands.shape[1])), quality)
+    return sorted(map(sorted, groups_of(pages, base_model().calibrator)))
+
+
+def test_a_prolific_hand_is_not_shattered_by_its_own_odd_pages():
+    hands = np.random.default_rng(0).normal(size=(300, 2048))
+    hands[:30] = hands[0] + np.linspace(0, 1, 30)[:, None] ** 2 * 2 * hands[:30]
+    assert max(map(len, grouped(hands))) == 30
+
+
+def test_a_small_box_in_an_unknown_script_is_not_one_hand():
+    hands = np.random.default_rng(0).normal(size=(10, 2048)).repeat(2, axis=0)
+    assert grouped(hands, 1.2) == [[n, n + 1] for n in range(0, 20, 2)]
 
 
 def test_a_tint_makes_strangers_alike_and_shows_in_their_consistency():

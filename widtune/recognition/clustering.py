@@ -55,25 +55,35 @@ def groups_of(pages: Gallery, calibrator: Calibrator) -> Iterator[list[int]]:
     tree = scipy.cluster.hierarchy.linkage(similarities.condensed, "average")
     order, count = scipy.cluster.hierarchy.leaves_list(tree), similarities.count
     sizes = np.append(np.ones(count, int), tree[:, 3].astype(int))
-    waiting = [(2 * count - 2, 0)]
+    waiting = [(2 * count - 2, 0, order[:0])]
     while waiting:
-        node, start = waiting.pop()
+        node, start, sibling = waiting.pop()
         rows = order[start : start + sizes[node]]
         if node >= count:
             left, right = tree[node - count, :2].astype(int)
-            sides = rows[: sizes[left]], rows[sizes[left] :]
-            if _log_odds(sides, similarities, pages.quality, calibrator) < 0:
-                waiting += [(left, start), (right, start + sizes[left])]
+            sides, outside = (rows[: sizes[left]], rows[sizes[left] :]), np.ones(count, bool)
+            outside[rows] = False
+            # A few pages that were just cut off may be this hand's odd ones. As rivals they would shatter the rest.
+            if len(sibling) < len(rows) - 1 and 2 * len(sibling) <= outside.sum():
+                outside[sibling] = False
+            if _log_odds(sides, outside, similarities, pages.quality, calibrator) < 0:
+                waiting += [(left, start, sides[1]), (right, start + sizes[left], sides[0])]
                 continue
         yield rows.tolist()
 
 
 def _log_odds(
-    sides: tuple[np.ndarray, np.ndarray], similarities: Similarities, quality: np.ndarray, calibrator: Calibrator
+    sides: tuple[np.ndarray, np.ndarray],
+    outside: np.ndarray,
+    similarities: Similarities,
+    quality: np.ndarray,
+    calibrator: Calibrator,
 ) -> float:
-    """That the two sides are one hand."""
-    outside = np.ones(similarities.count, bool)
-    outside[np.concatenate(sides)] = False
+    """That the two sides are one hand.
+
+    A side's prior is its share of all pages. It counts as one page as far as none is outside to show what impostors
+    are like: or a box in an unknown script, where all hands seem alike, would be one group.
+    """
     rivals = np.flatnonzero(outside)[evenly(outside.sum(), RIVALS)]
     logs, table = [], np.array([similarities.row(page) for page in rivals]).reshape(-1, similarities.count)
     table[np.arange(len(rivals)), rivals] = np.nan
@@ -88,7 +98,9 @@ def _log_odds(
             np.vstack([np.median(quality[other], axis=0), quality[outside]]),
             np.append(with_other.sum() / max(1, len(with_other)), commonness),
         )
-        logs.append(np.median(calibrator.first_log_odds(Comparison(scores, quality[asked][:, None]))))
+        prior = max(1, len(other) * outside.mean()) / (similarities.count - 1)
+        odds = calibrator.first_log_odds(Comparison(scores, quality[asked][:, None]))
+        logs.append(np.median(odds) + np.log(prior * len(scores.commonness)))  # It took them for equally likely.
         if logs[0] == -np.inf:
             break
     return float(np.mean(logs))
