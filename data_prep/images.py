@@ -206,7 +206,9 @@ def _picture(number: int, image: Image.Image) -> Picture:
     # A fax's pixels are two or four times as tall as they are wide.
     if (coarse := min(across, down)) > 0 and 1.25 < max(across, down) / coarse < 4.5:
         size = round(image.width * max(1, down / across)), round(image.height * max(1, across / down))
-        stretched = np.asarray(image.resize(size, Image.Resampling.BICUBIC))
+        # The edge of a stroke is then a staircase, whose steps are smoothed over half a coarse pixel.
+        steps = ImageFilter.GaussianBlur([dpi / coarse / 2 * (dpi > coarse) for dpi in (across, down)])
+        stretched = np.asarray(image.resize(size, Image.Resampling.BICUBIC).filter(steps))
         return picture.moved(stretched, ((image.width / size[0], 0, 0), (0, image.height / size[1], 0)))
     return picture
 
