@@ -28,6 +28,7 @@ class Run:
     """The peak over all its processes together, with shared pages counted once."""
     own_cpu: float
     """The CPU seconds of the command's own process."""
+    log: str
 
 
 def timed(*command: object, memory: bool = False, allowed: int = 0) -> Run:
@@ -46,9 +47,10 @@ def timed(*command: object, memory: bool = False, allowed: int = 0) -> Run:
                 process.wait(0.02)
         seconds = time.perf_counter() - start
         output.seek(0), errors.seek(0)
+        log = errors.read().decode()
         if not 0 <= process.returncode <= allowed:
-            raise SystemExit(f"{command} failed: {errors.read().decode()[-2000:]}")
-        return Run(json.load(output) if "--json" in command else None, seconds, peak / 2**30, cpu)
+            raise SystemExit(f"{command} failed: {log[-2000:]}")
+        return Run(json.load(output) if "--json" in command else None, seconds, peak / 2**30, cpu, log)
 
 
 def widtune(workspace: Path, *arguments: object, memory: bool = False, allowed: int = 0) -> Run:

@@ -1,5 +1,6 @@
 """What the default search finds, what it costs beyond its training, and what a second node saves."""
 
+import json
 import os
 import secrets
 import tempfile
@@ -8,6 +9,8 @@ from pathlib import Path
 from statistics import median
 
 from measuring import arabic_rows, grey_of, read_manifest, settings, widtune, write_manifest
+
+BAD_CONFIG = {"refit": "net", "aggregator": "max", "tuple_size": 8, "patch_size": 32, "base_weight": 0}
 
 
 def _errors(workspace: Path, model: str, manifest: Path) -> str:
@@ -24,27 +27,30 @@ def _errors(workspace: Path, model: str, manifest: Path) -> str:
     return f"{wrong} errors in {len(outcomes)}; {sum(named)} named rightly, {len(named) - sum(named)} wrongly"
 
 
-def _search(workspace: Path, source: Path, short: Path, *options: object) -> dict:
+def _search(workspace: Path, source: Path, short: Path, space: Path | str = "general", seed: int = 0) -> None:
     name = widtune(workspace, "prepare", source).result["name"]
-    run = widtune(workspace, "search", "general", "--data", name, "--restart", *options)
+    run = widtune(workspace, "search", space, "--data", name, "--restart", "--seed", seed)
     result = run.result
     print(
         f"{result['trials']} trials in {run.seconds:.0f} s. Winner {result['searched']}. Validation "
         f"{result['validation']['top1']:.1%}, base {result['base']['top1']:.1%}; test {result['test']['top1']}.\n"
         f"  Short queries: {_errors(workspace, f'{name}/{result["version"]}', short)}",
+        *(line for line in run.log.splitlines() if "Estimate" in line),
+        *(effect["sentence"] for effect in result["effects"].values()),
+        sep="\n  ",
         flush=True,
     )
-    return result
 
 
 def default(data: Path, folder: Path) -> None:
-    """The default search on iam287's training pages, and its winning config with two more seeds."""
+    """On iam287's training pages, with three seeds: as it is, with its first configs reversed, and after a bad one."""
+    from widtune.search.space import find_space, load_space
+
     source = write_manifest(folder / "iam287.csv", read_manifest(data / "iam287" / "pages.csv", "train"))
-    arguments = (folder / "searches", source, data / "iam287" / "short.csv")
-    result = _search(*arguments)
-    print(*(effect["sentence"] for effect in result["effects"].values()), sep="\n")
-    for seed in (1, 2):
-        _search(*arguments, "--seed", seed, "--trials", 1, *settings(**result["searched"]))
+    cells = load_space(find_space("general")).cells
+    for seed, listed in enumerate((cells, cells[::-1], [BAD_CONFIG, *cells])):
+        (space := folder / "listed.yaml").write_text(json.dumps({"extends": "general", "cells": listed}))
+        _search(folder / "searches", source, data / "iam287" / "short.csv", space, seed)
 
 
 def arabic(data: Path, folder: Path) -> None:
