@@ -24,8 +24,8 @@ from widtune.recognition.pages import Page
 from widtune.recognition.query import Look, Query
 from widtune.recognition.verification import log_ratio_as_scanned
 
-LEAST_INK = 24
-"""Of a hand that counts, in letters: three or four words."""
+LEAST_INK = 32
+"""Of a hand that counts, in letters: four or five words. The oddest few words of any page pass for another hand."""
 TILE_INK, MOST_ROWS = 10, 12
 LINE_HEIGHT = 2.5
 """In letters. No tile is lower, since the top of a line is unlike its bottom."""
