@@ -34,7 +34,7 @@ def _search(workspace: Path, source: Path, short: Path, space: Path | str = "gen
     print(
         f"{result['trials']} trials in {run.seconds:.0f} s. Winner {result['searched']}. Validation "
         f"{result['validation']['top1']:.1%}, base {result['base']['top1']:.1%}; test {result['test']['top1']}.\n"
-        f"  Short queries: {_errors(workspace, f'{name}/{result["version"]}', short)}",
+        f"  Short queries: {_errors(workspace, f'{result["model"]}/{result["version"]}', short)}",
         *(line for line in run.log.splitlines() if "Estimate" in line),
         *(effect["sentence"] for effect in result["effects"].values()),
         sep="\n  ",

@@ -24,6 +24,12 @@ PRUNED_SHARE = 0.45
 """About what a trial costs on average under ASHA, as a share of a whole one."""
 
 
+def _state(trial: TrialRecord) -> str:
+    if trial.outcome == "running" and (trial.progress >= 1 or not trial.config.trains):
+        return "being scored"
+    return trial.outcome if trial.outcome == "finished" else f"{trial.outcome} at {trial.progress:.0%}"
+
+
 class Progress:
     def __init__(self, journal: Journal, total: int | None, deadline: float, quiet: bool) -> None:
         self.journal, self.total, self.deadline = journal, total, deadline
@@ -58,7 +64,7 @@ class Progress:
             while not stop.wait(max(0, self._said + SILENCE_SECONDS - time.monotonic())):
                 if time.monotonic() - self._said >= SILENCE_SECONDS:
                     running = [one for one in self.journal.records if one.outcome == "running"]
-                    states = "".join(f"{trial.name} at {trial.progress:.0%}, " for trial in running)
+                    states = "".join(f"{trial.name} {_state(trial)}, " for trial in running)
                     self.say(f"Running for {time.monotonic() - self._began:.0f} s: {states}{self._summary()}")
 
         if not self.console.is_terminal:
@@ -118,10 +124,14 @@ class Progress:
         return ", ".join(parts)
 
     def _cells(self, trial: TrialRecord) -> tuple[str, str, str, str]:
-        state = trial.outcome if trial.outcome == "finished" else f"{trial.outcome} at {trial.progress:.0%}"
         since = time.time() - self._heard.get(trial.number, time.time()) if trial.outcome == "running" else 0
         minutes, seconds = divmod(round(trial.seconds + since), 60)
-        return state, percent(trial.kept.get("top1")), percent(trial.kept.get("net_top1")), f"{minutes}:{seconds:02}"
+        return (
+            _state(trial),
+            percent(trial.kept.get("top1")),
+            percent(trial.kept.get("net_top1")),
+            f"{minutes}:{seconds:02}",
+        )
 
     def _table(self) -> Table:
         table = Table(

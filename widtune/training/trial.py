@@ -99,6 +99,7 @@ class Trial:
                     self._seconds, mark = self._seconds + time.monotonic() - mark, time.monotonic()
                     save(self.checkpoint())
             trained = time.monotonic()
+            tell(self.trainer.step / max(1, self.trainer.steps))
             # Out of time, the user is waiting: keep what the winner's model would otherwise fit again.
             figures = validate(self.config, self.network, self.data, self.cache, keep=time.time() > deadline)
             self._seconds += time.monotonic() - mark
