@@ -33,8 +33,8 @@ UNITS = 24
 MOST_STEPS = 400
 CONFIDENCE = 0.9
 """That a threshold holds its rate, given how few writers it was measured on."""
-PENALTY = 0.3
-"""On each squared weight, against one query a writer. It keeps a few writers from overturning the prior."""
+PENALTY = 3.0
+"""On each squared weight, against one query a writer. With less, a few writers on one sheet rank worse than base."""
 DECAY = 2.0
 """The same with no prior, against one query a pair of writers. With less, unknown scripts are ranked worse."""
 
