@@ -91,7 +91,7 @@ def test_a_log_hears_of_progress_between_scores(tmp_path, capsys, monkeypatch):
     runner.on_message(runner.next_trial(), {"progress": 0.4})
     with Progress(runner.journal, 8, math.inf, quiet=False).heartbeat():
         time.sleep(0.5)
-    assert "trial 0 at 40%, 0 of 8 trials done" in capsys.readouterr().err
+    assert "trial 0 running at 40%, 0 of 8 trials done" in capsys.readouterr().err
 
 
 def test_a_worker_that_fails_with_an_error_is_not_said_to_lack_memory():

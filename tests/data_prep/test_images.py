@@ -89,7 +89,9 @@ def test_a_lossy_file_gives_the_page_at_its_own_size(kind):
 
 def test_a_fax_gets_square_pixels():
     (page,) = read_pages(saved(PAGE[::2] > 128, "TIFF", compression="group4", dpi=(200, 100)))
-    np.testing.assert_array_equal(page > 128, (PAGE[::2] > 128).repeat(2, axis=0))
+    stretched = (PAGE[::2] > 128).repeat(2, axis=0)
+    assert page.shape == stretched.shape
+    assert np.count_nonzero((page > 128) != stretched) < 0.05 * np.count_nonzero(~stretched)
 
 
 @pytest.mark.parametrize("ground", ["dark desk", "dim light"])

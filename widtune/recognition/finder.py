@@ -38,7 +38,7 @@ MIRRORED = 0.2
 """Faint writing that has so much higher log odds in a mirror is on the other side of the sheet."""
 LEAST_CELLS, LEAST_SURE = 12, 0.05
 """A page has handwriting if so many cells, and such a share of those that would be kept, are sure."""
-TURN_MARGIN, TURN_EVIDENCE = 1.0, 15.0
+TURN_MARGIN, TURN_EVIDENCE = 2.0, 15.0
 """A page is turned on this much evidence, counting only log odds beyond the margin. An unknown script gives less."""
 LEAST_TILT, MOST_TILT, TILT_CELLS = 4.0, 20, 400
 """In degrees: less is the hand's own slope. It is measured on no fewer cells."""
