@@ -1,11 +1,13 @@
 """The gallery and the calibrator alone, on drawn embeddings, where strangers can be had by the thousand."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from widtune.pretrained import base_model
 from widtune.recognition.calibrator import Comparison
-from widtune.recognition.clustering import groups_of
+from widtune.recognition.clustering import _log_odds, groups_of
 from widtune.recognition.encoding import unit
 from widtune.recognition.gallery import Entry, Gallery, Quality
 from widtune.recognition.query import Look
@@ -118,6 +120,17 @@ def test_a_prolific_hand_is_not_shattered_by_its_own_odd_pages():
     hands = np.random.default_rng(0).normal(size=(300, 2048))
     hands[:30] = hands[0] + np.linspace(0, 1, 30)[:, None] ** 2 * 2 * hands[:30]
     assert max(map(len, grouped(hands))) == 30
+
+
+def test_a_box_far_larger_than_any_that_was_calibrated_on_is_still_sorted():
+    count, quality = 20_000, np.tile(np.float32([200, LETTER, 0.55, 0.1]), (20_000, 1))
+    noise = np.random.default_rng(0).normal(0, 0.013, count).astype(np.float32)
+
+    def row(page):
+        return np.where(np.arange(count) < 2, 0.56, np.roll(noise, page)) if page < 2 else np.roll(noise, page)
+
+    sides, similarities = (np.array([0]), np.array([1])), SimpleNamespace(count=count, row=row)
+    assert _log_odds(sides, np.arange(count) >= 2, similarities, quality, base_model().calibrator) > 0
 
 
 def test_a_small_box_in_an_unknown_script_is_not_one_hand():

@@ -83,6 +83,7 @@ def _log_odds(
 
     A side's prior is its share of all pages. It counts as one page as far as none is outside to show what impostors
     are like: or a box in an unknown script, where all hands seem alike, would be one group.
+    A box counts as no larger than the calibrator has seen, whose evidence could never outweigh a smaller prior.
     """
     rivals = np.flatnonzero(outside)[evenly(outside.sum(), RIVALS)]
     logs, table = [], np.array([similarities.row(page) for page in rivals]).reshape(-1, similarities.count)
@@ -98,7 +99,7 @@ def _log_odds(
             np.vstack([np.median(quality[other], axis=0), quality[outside]]),
             np.append(with_other.sum() / max(1, len(with_other)), commonness),
         )
-        prior = max(1, len(other) * outside.mean()) / (similarities.count - 1)
+        prior = max(1, len(other) * outside.mean()) / min(similarities.count - 1, calibrator.most_writers)
         odds = calibrator.first_log_odds(Comparison(scores, quality[asked][:, None]))
         logs.append(np.median(odds) + np.log(prior * len(scores.commonness)))  # It took them for equally likely.
         if logs[0] == -np.inf:
