@@ -32,6 +32,15 @@ def ruling(canvas: Canvas, angle: float) -> None:
     canvas.lay(layer, canvas.colour(DYES + INKS[:2]), rng.uniform(0.3, 1.4))
 
 
+def stains(canvas: Canvas) -> None:
+    """The mottle of parchment, damp and foxing. It comes first, as part of the paper."""
+    rng = canvas.rng
+    for cells in rng.integers((3, 12, 40), (12, 40, 120)).tolist():
+        depth = rng.uniform(0, 0.5) * canvas.cloud(cells) ** rng.uniform(1, 8)
+        canvas.paper.paste(canvas.colour(PAPERS[3:5] + INKS[3:4]), mask=Image.fromarray((255 * depth).astype(np.uint8)))
+    canvas.image = canvas.paper.copy()
+
+
 def show_through(canvas: Canvas, specimens: Specimens) -> None:
     page = any_of(canvas, specimens.hands if canvas.chance(0.75) else specimens.scripts)
     layer = ImageOps.mirror(canvas.text(page, canvas.size, WHOLE, canvas.rng.normal(0, 2)))

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
 from widtune.data_prep.grids import pool
-from widtune.training.finder import clutter
+from widtune.training.finder import clutter, ornaments
 from widtune.training.finder.canvas import INKS, SIDE, Canvas
 from widtune.training.finder.clutter import WHOLE, any_of
 from widtune.training.finder.specimens import HAND, SCAN_SIZE, UNKNOWN, Specimens
@@ -35,7 +35,9 @@ class Composer:
         if scanned := canvas.chance(0.35):
             self._scan(canvas, angle)
         else:
-            if canvas.chance(0.35):
+            if canvas.chance(0.3):
+                clutter.stains(canvas)
+            if canvas.chance(0.33):
                 clutter.ruling(canvas, angle + rng.normal(0, 1))
             written = canvas.chance(0.82)
             if canvas.chance(0.2 if written else 0.65):
@@ -43,6 +45,10 @@ class Composer:
             mirrored = written and self._write(canvas, angle)
             if canvas.chance(0.3):
                 clutter.printed(canvas, specimens, angle)
+            if canvas.chance(0.1):
+                ornaments.vines(canvas)
+            if canvas.chance(0.12):
+                ornaments.miniature(canvas)
             if canvas.chance(0.3):
                 clutter.edge(canvas, specimens)
         if canvas.chance(0.2 if scanned else 0.25):
@@ -87,8 +93,10 @@ class Composer:
         left, top, right, bottom = WHOLE if canvas.chance(0.5) else canvas.box()
         middle = int(rng.integers(top + 1, bottom)) if canvas.chance(0.15) else bottom
         for box in [(left, top, right, middle), (left, middle, right, bottom)][: 1 + (middle < bottom)]:
-            page = any_of(canvas, self.specimens.scripts if canvas.chance(0.3) else self.specimens.hands)
-            layer = canvas.text(page, canvas.size, box, angle, np.exp(rng.normal(0, 0.27)), rng.normal(0, 0.15))
+            kind = rng.choice(3, p=(0.6, 0.15, 0.25))
+            page = any_of(canvas, (self.specimens.hands, self.specimens.scripts, self.specimens.books)[kind])
+            width, slant = (rng.normal(-0.15, 0.2), rng.normal(0, 0.05)) if kind == 2 else rng.normal(0, (0.27, 0.15))
+            layer = canvas.text(page, canvas.size, box, angle, np.exp(width), slant)
             if canvas.size > 5 and canvas.chance(0.25):
                 layer = Image.blend(layer, layer.filter(ImageFilter.MaxFilter(3)), min(1, canvas.size / 10))
             faint = not (mirrored or canvas.clutter.any()) and canvas.chance(0.3)

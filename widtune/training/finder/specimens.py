@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy
+import skimage
 from PIL import Image, ImageDraw, ImageFont
 
 from widtune.data_prep.cleanup import ink_mask, writing_size
@@ -30,7 +31,9 @@ class Specimens:
     """Each in colour, with a label for every pixel."""
     hands: list[Image.Image]
     scripts: list[Image.Image]
-    """Fonts made unsteady. They stand in for book hands and for scripts of which no open handwriting is at hand."""
+    """Fonts made unsteady. They stand in for scripts of which no open handwriting is at hand."""
+    books: list[Image.Image]
+    """Fonts and hands traced with a broad nib, in close lines. They stand in for book hands."""
     prints: list[Image.Image]
 
     @classmethod
@@ -43,12 +46,10 @@ class Specimens:
         bare = in_threads(lambda page: ink_mask(np.asarray(Image.open(page).convert("L"))), pages)
         hands = [_at_size(ink) for ink in (*inks, *bare) if ink.any()]
         unsteady = [_unsteady(_typeset(font, rng), rng) for font in scripts for _ in range(3)]
-        return cls(
-            list(labelled),
-            hands,
-            unsteady,
-            [_typeset(font, rng, capitals) for font in prints for capitals in (False, True)],
-        )
+        traced = [_typeset(font, rng, close=True) for font in (*scripts, *scripts, *scripts, *prints[::2])]
+        books = [_with_nib(page, rng) for page in (*traced, *hands[:: len(hands) // 12 + 1])]
+        printed = [_typeset(font, rng, capitals) for font in prints for capitals in (False, True)]
+        return cls(list(labelled), hands, unsteady, books, printed)
 
 
 def _labelled(file: Path) -> tuple[tuple[Image.Image, Image.Image], np.ndarray] | None:
@@ -74,7 +75,7 @@ def _at_size(mask: np.ndarray) -> Image.Image:
     return resized.point(lambda level: 255 * (level > 100), "1")
 
 
-def _typeset(file: Path, rng: np.random.Generator, capitals: bool = False) -> Image.Image:
+def _typeset(file: Path, rng: np.random.Generator, capitals: bool = False, close: bool = False) -> Image.Image:
     """Random words in the script that the font has most letters of."""
     from fontTools.ttLib import TTFont
 
@@ -87,20 +88,33 @@ def _typeset(file: Path, rng: np.random.Generator, capitals: bool = False) -> Im
         else letters[: 3000 if len(letters) > 999 else 40]
     )
     page, font = Image.new("L", SHEET), ImageFont.truetype(file, round(SIZE * (1.5 if capitals else 2)))
-    for top in range(0, page.height - 2 * SIZE, round(SIZE * rng.uniform(2, 3.2))):
+    for top in range(
+        0, page.height - 2 * SIZE, round(SIZE * (rng.uniform(1.5, 2.4) if close else rng.uniform(2, 3.2)))
+    ):
         words = ["".join(rng.choice(letters, rng.integers(2, 9))) for _ in range(20)]
         text = " ".join(word.title() if rng.random() < 0.2 else word for word in words)
         ImageDraw.Draw(page).text((0, top), text.upper() if capitals else text, 255, font)
     return page.point(lambda level: 255 * (level > 110), "1")
 
 
-def _unsteady(page: Image.Image, rng: np.random.Generator) -> Image.Image:
+def _with_nib(page: Image.Image, rng: np.random.Generator) -> Image.Image:
+    """A scribe is steadier than other writers. What sets the letters apart from print is their thick and thin."""
+    nib, angle = Image.new("1", (SIZE + 1, SIZE + 1)), np.radians(rng.uniform(20, 50))
+    reach = SIZE * rng.uniform(0.08, 0.17) * np.array([np.cos(angle), -np.sin(angle)])
+    ImageDraw.Draw(nib).line([*(SIZE / 2 - reach), *(SIZE / 2 + reach)], 1, 2)
+    if rng.random() < 0.6:
+        skeleton = skimage.morphology.skeletonize(np.asarray(page.convert("L")) > 0)
+        page = Image.fromarray(scipy.ndimage.binary_dilation(skeleton, np.asarray(nib)))
+    return _unsteady(page, rng, rng.uniform(0.3, 0.9))
+
+
+def _unsteady(page: Image.Image, rng: np.random.Generator, tremor: float = 1) -> Image.Image:
     def wobble(length: float, reach: float) -> np.ndarray:
         coarse = rng.normal(0, reach, (round(page.height / length), round(page.width / length))).astype(np.float32)
         return np.asarray(Image.fromarray(coarse).resize(page.size, Image.Resampling.BICUBIC))
 
     places = np.indices(page.size[::-1]) + [
-        wobble(0.7 * SIZE, rng.uniform(0.5, 1.5)) + wobble(5 * SIZE, 2) for _ in "yx"
+        tremor * (wobble(0.7 * SIZE, rng.uniform(0.5, 1.5)) + wobble(5 * SIZE, 2)) for _ in "yx"
     ]
     soft = scipy.ndimage.gaussian_filter(
         scipy.ndimage.map_coordinates(np.asarray(page, np.float32), places, order=1), 1
