@@ -15,9 +15,6 @@ from sklearn.metrics import adjusted_rand_score
 
 from widtune.data_prep.layouts import list_samples
 
-RIVAL_SETS = ("arabic", "wills")
-"""The baseline takes a quarter of an hour on each of the others."""
-
 
 def _boxes(data: Path) -> dict[str, Rows]:
     return {
@@ -46,8 +43,7 @@ def rival_groups(data: Path, _: Path) -> None:
     """Average linkage, at whichever threshold is best."""
     import baseline
 
-    for name in RIVAL_SETS:
-        rows = _boxes(data)[name]
+    for name, rows in _boxes(data).items():
         with ThreadPoolExecutor(cpu_count()) as cores:
             pages = list(cores.map(baseline.root_sift, [Path(row["image"]) for row in rows]))
         centres, writers = baseline.fit_codebook(pages), [row["writer"] for row in rows]
