@@ -116,7 +116,10 @@ def large_gallery(data: Path, folder: Path) -> None:
         entries = [Entry(f"w{n}", f"{n:032}", f"{n:032}", f"{n}.png", "enrolled") for n in range(count)]
         codes = rng.integers(-40, 41, (count, base.parts()[0].length), np.int8)
         quality = np.float32([200, 20, 0.6, 0.1]) * rng.uniform(0.6, 1.6, (count, 4)).astype(np.float32)
-        export_identifier(replace(base, gallery=Gallery(entries, codes, quality)), file := folder / "large.widtune")
+        normal = np.where(np.arange(4) == 1, np.float32(20), quality)
+        export_identifier(
+            replace(base, gallery=Gallery(entries, codes, quality, (codes, normal))), file := folder / "large.widtune"
+        )
         workspace, images = folder / f"large-{time.time_ns()}", [row["image"] for row in rows[2:42]]
         api.enroll(rows[0]["image"], writer="first", model="large", start_from=file, workspace=workspace)
         one, many = (widtune(workspace, "identify", *some, memory=True) for some in (images[:1], images))

@@ -21,7 +21,7 @@ from widtune.data_prep.images import find_images, pictures
 from widtune.data_prep.pictures import Picture
 from widtune.evaluation.metrics import cllr, equal_error_rate, rate
 from widtune.recognition.gallery import Entry, Gallery
-from widtune.recognition.identifier import Identifier, gallery_of
+from widtune.recognition.identifier import Identifier, known_as
 from widtune.recognition.reading import read_hands
 from widtune.recognition.threads import in_threads
 from widtune.recognition.verification import Specimen, log_ratio
@@ -78,9 +78,10 @@ def knowing(known: Sequence[Page]) -> Identifier:
 
 
 def with_pages(model: Identifier, known: Sequence[Page]) -> Identifier:
-    looks = in_threads(lambda page: page.specimen.as_query(model).first, known)
-    entries = (Entry(page.writer, "", "", "", "enrolled") for page in known)
-    return replace(model, gallery=Gallery.joined([model.parts()[1], *map(gallery_of, entries, looks, strict=True)]))
+    rows = in_threads(
+        lambda page: known_as(Entry(page.writer, "", "", "", "enrolled"), page.specimen.as_query(model)), known
+    )
+    return replace(model, gallery=Gallery.joined([model.parts()[1], *rows]))
 
 
 def names(model: Identifier, page: Page, rates: Sequence[float]) -> list[str | None]:

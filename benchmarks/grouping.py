@@ -63,11 +63,8 @@ def many_pages(_: Path, __: Path) -> None:
     codes = rng.integers(-40, 41, (5000, length), np.int8).repeat(4, axis=0) + rng.integers(
         -35, 36, (20_000, length), np.int8
     )
-    gallery = Gallery(
-        [Entry("", "", "", "", "enrolled")] * len(codes),
-        codes,
-        np.tile(np.float32([200, 20, 0.55, 0.1]), (len(codes), 1)),
-    )
+    quality = np.tile(np.float32([200, 20, 0.55, 0.1]), (len(codes), 1))
+    gallery = Gallery([Entry("", "", "", "", "enrolled")] * len(codes), codes, quality, (codes.copy(), quality))
     start, count = time.perf_counter(), len(list(groups_of(gallery, base().calibrator)))
     gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     print(f"{count} groups in {time.perf_counter() - start:.0f} s and {gigabytes:.2f} GB")

@@ -25,7 +25,7 @@ def ink_mask(page: np.ndarray, *, found: bool = True) -> np.ndarray:
 
     Unless its writing was `found` by a text finder, it may still have a desk, borders and rules, which are left out.
     """
-    mask = page < 128 if is_bilevel(page) else _darker_than_paper(page, whole=not found)
+    mask = page < 128 if is_bilevel(page) else _darker_than_paper(page, found=found)
     if not 4 <= np.count_nonzero(mask) < mask.size:
         return np.zeros_like(mask)
     if max(page.shape) <= CHARACTER_SIDE:
@@ -111,9 +111,9 @@ def _otsu(histogram: np.ndarray) -> int:
     return int(np.median(np.flatnonzero(variance == variance.max()))) if variance.any() else -1
 
 
-def _darker_than_paper(page: np.ndarray, *, whole: bool) -> np.ndarray:
+def _darker_than_paper(page: np.ndarray, *, found: bool) -> np.ndarray:
     levels, block = paper_levels(page)
-    outside = surroundings(page, levels, block) if whole else False
+    outside = False if found else surroundings(page, levels, block)
     # At a shadow's edge, judge by the darker side, or the edge itself would be ink.
     levels = np.where(outside, 0, spread(levels, np.minimum))
     step = max(1, round((page.size / 400_000) ** 0.5))

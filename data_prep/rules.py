@@ -78,7 +78,7 @@ def dotted_rules(mask: np.ndarray, kept: np.ndarray) -> np.ndarray | None:
     if np.count_nonzero(mask[::3] & ~kept[::3]) < _LEAST_DOTS:
         return None
     labels, count = scipy.ndimage.label(mask)
-    rows, columns = np.nonzero(mask)
+    rows, columns = np.divmod(np.flatnonzero(mask), mask.shape[1])
     own = labels[rows, columns]
     areas = np.bincount(own, minlength=count + 1).clip(1)
     y, x, shown = (np.bincount(own, values, count + 1) / areas for values in (rows, columns, kept[rows, columns]))

@@ -41,7 +41,7 @@ def calibrator():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("widtune.training.rehearsals.TINT_SHARE", 0)  # So that the queries are like those it saw.
         patch.setattr("widtune.training.calibration.MOST_STEPS", 120)
-        return fit_calibrator(probes, Gallery.empty(LENGTH), LETTER, None)
+        return fit_calibrator(probes, Gallery.empty(LENGTH), None)
 
 
 def asked(calibrator, size, ink, known, rng):
@@ -165,6 +165,14 @@ def test_a_writer_is_the_mean_of_their_pages_by_ink_and_pages_can_be_hidden():
     assert scores.similarity[0, 0] == pytest.approx(query[0] @ vectors[100], abs=0.005)
     others = np.vstack([vectors[100], templates[1:99]])
     np.testing.assert_allclose(scores.commonness, ((others @ others.T).sum(axis=1) - 1) / 98, atol=0.001)
+
+
+def test_a_gallery_keeps_a_second_view_only_while_every_page_has_one():
+    first, second = (gallery_of(range(3), np.eye(6)[start : start + 3], [Quality(9)] * 3) for start in (0, 3))
+    both = first.with_normalised(second)
+    kept = (Gallery.empty(6) + both).take([2, 0])
+    assert [view.codes.argmax(axis=1).tolist() for view in kept.views] == [[2, 0], [5, 3]]
+    assert (first + both).second.codes.argmax(axis=1).tolist() == [0, 1, 2] * 2
 
 
 def test_what_all_known_writers_share_is_left_out_of_their_scores():

@@ -62,7 +62,9 @@ def test_a_strangers_heat_map_is_pale(home):
     model, colour = Session(home).model("demo").identifier, []
     for writer in (1, 40):
         page = model.query([render_page(writer, 50)]).page
-        red, _, blue = heat_map(page, credit_map(model, page, "writer-001")).astype(int).T
+        red, _, blue = (
+            heat_map(page, credit_map(model.embedder, page, model.gallery.template("writer-001"))).astype(int).T
+        )
         colour.append(np.abs(red - blue).mean())
     assert colour[0] > 2 * colour[1]
 

@@ -2,16 +2,20 @@
 
 import csv
 import shutil
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import ImageOps
 from support import widtune
 
 from widtune import api
 from widtune.api import WidtuneError
 from widtune.data_prep.synthetic import write_collection
 from widtune.recognition.clustering import Similarities
+from widtune.recognition.gallery import Gallery
 from widtune.reports.groups import groups_report
 
 AWKWARD = '=<b>"Zoë", </script>'
@@ -44,9 +48,18 @@ def write(path, rows):
 
 
 def test_every_pair_is_found_in_the_condensed_table():
-    codes = np.random.default_rng(0).integers(-99, 99, (7, 30), np.int8)
-    vectors = codes / np.linalg.norm(codes, axis=1, keepdims=True)
-    np.testing.assert_allclose([Similarities.of(codes).row(row) for row in range(7)], vectors @ vectors.T, atol=1e-5)
+    codes = np.random.default_rng(0).integers(-99, 99, (2, 7, 30), np.int8)
+    vectors = codes / np.linalg.norm(codes, axis=-1, keepdims=True)
+    similarities = Similarities.of(Gallery([None] * 7, codes[0], None, (codes[1], None)))
+    np.testing.assert_allclose(list(map(similarities.row, range(7))), (vectors @ vectors.mT).max(axis=0), atol=1e-5)
+
+
+def test_a_box_at_several_resolutions_is_sorted_and_searched_by_hand(page, tmp_path):
+    for writer, (number, zoom) in product(range(4), enumerate((0.6, 1, 2))):
+        page(writer, number, name=f"box/{writer}/{number}.png", change=partial(ImageOps.scale, factor=zoom))
+    assert sorted(map(tuple, by_hand(api.cluster(tmp_path / "box")).values())) == [(1,), (2,), (3,), (4,)]
+    found = api.retrieve(page(2), tmp_path / "box", top=3)
+    assert {Path(row["image"]).parent.name for row in found} == {"2"}
 
 
 def test_the_number_of_hands_is_found_known_ones_are_named_and_nothing_is_read_twice(box, page, tmp_path, monkeypatch):

@@ -21,8 +21,8 @@ from widtune.data_prep.samples import Sample as File
 from widtune.data_prep.zones import files_beside
 from widtune.recognition.answers import Refused
 from widtune.recognition.gallery import Entry, Gallery
-from widtune.recognition.identifier import Identifier, gallery_of
-from widtune.recognition.matching import sample_line
+from widtune.recognition.identifier import Identifier, known_as
+from widtune.recognition.matching import passages_of
 from widtune.recognition.reading import read_hands
 from widtune.recognition.storage import replacing
 from widtune.recognition.threads import in_threads
@@ -69,7 +69,7 @@ class EmbeddingCache:
         scale = identifier.preparation.zoom * identifier.preparation.enlarge
 
         def of_file(file: File) -> tuple[list[EmbeddedPage], list[Refused]]:
-            if not (stored := self._stored(file, f"{scale:.4f}")).exists():
+            if not (stored := self._stored(file, f"views at {scale:.4f}")).exists():
                 try:
                     arrays = _read(identifier, file)
                 except WidtuneError as error:  # It may be readable next time.
@@ -101,11 +101,13 @@ def _read(identifier: Identifier, file: File) -> dict[str, Any]:
         except WidtuneError as error:
             arrays[f"{scan.number} error"] = str(error)
             continue
-        row, line = (
-            gallery_of(Entry("", "", "", "", "enrolled"), hand.query.first),
-            encode_page(sample_line(hand.query.page)),
-        )
-        parts = {"codes": row.codes, "quality": row.quality, "line": np.frombuffer(line, np.uint8)}
+        views = known_as(Entry("", "", "", "", "enrolled"), hand.query).views
+        line = encode_page(np.where(passages_of(hand.query.page)[0].mask, np.uint8(0), np.uint8(255)))
+        parts = {
+            "codes": np.stack([view.codes for view in views]),
+            "quality": np.stack([view.quality for view in views]),
+        }
+        parts |= {"line": np.frombuffer(line, np.uint8)}
         parts |= {"hands": np.array(hand.picture.hands), "sheet": np.array(page_digest(scan.grey))}
         arrays |= {f"{scan.number} {name}": array for name, array in parts.items()}
     return arrays
@@ -121,5 +123,6 @@ def _unpacked(file: File, arrays: dict[str, np.ndarray]) -> tuple[list[EmbeddedP
             arrays[f"{number} {name}"] for name in ("codes", "quality", "line", "hands", "sheet")
         )
         entry = Entry(file.writer or "", str(sheet), str(sheet), str(file.path), "enrolled")
-        pages.append(EmbeddedPage(file, number, Gallery([entry], codes, quality), int(hands), line.tobytes()))
+        first, *normalised = zip(codes, quality, strict=True)
+        pages.append(EmbeddedPage(file, number, Gallery([entry], *first, *normalised), int(hands), line.tobytes()))
     return pages, refused

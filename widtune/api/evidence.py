@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from rich.console import Console
 
 from widtune.api.data import named_dataset
@@ -23,9 +22,9 @@ from widtune.data_prep.samples import Sample as File
 from widtune.environment import is_light
 from widtune.evaluation.corpus import Corpus
 from widtune.recognition import verification
-from widtune.recognition.encoding import unit
+from widtune.recognition.gallery import Gallery
 from widtune.recognition.identifier import Identifier
-from widtune.recognition.pages import Page
+from widtune.recognition.query import Query
 from widtune.recognition.reading import one_page
 from widtune.tracking.workspace import PathLike, Workspace
 
@@ -86,14 +85,14 @@ def retrieve(
             identifier = cache.at_scale_of(files)
         others = [file for file in files if isinstance(source, bytes) or file.path.resolve() != source.resolve()]
         pages, refused = cache.pages(identifier, others, progress)
-    query = hand.query.for_scale(identifier.preparation).first.vector
+    query = hand.query.for_scale(identifier.preparation)
+    vectors = [look.vector for look in (query.first, query.normalised) if look]
+
+    def likeness(row: Gallery) -> float:
+        return round(max((view.vectors() @ own).item() for view, own in zip(row.views, vectors, strict=True)), 4)
+
     rows: list[dict[str, Any]] = [
-        {
-            "image": str(page.file.path),
-            "page": page.number,
-            "likeness": round(float(unit(page.row.codes[0].astype(np.float32)) @ query), 4),
-        }
-        for page in pages
+        {"image": str(page.file.path), "page": page.number, "likeness": likeness(page.row)} for page in pages
     ]
     read = {row["image"] for row in rows}  # A blank page among others is no fault.
     problems = [{"image": one["image"], "error": one["error"]} for one in refused if one["image"] not in read]
@@ -148,7 +147,7 @@ def explain(
 
 def _references(
     workspace: Workspace, identifier: Identifier, known: KnownPages | None, writers: Sequence[str]
-) -> dict[str, list[Page]]:
+) -> dict[str, list[Query]]:
     """The pages behind these writers' gallery entries, as far as they were given or this workspace has them."""
     gallery = identifier.parts()[1]
     wanted = {
@@ -163,5 +162,5 @@ def _references(
     pages = defaultdict(list)
     for digest, writer in wanted.items():
         if digest in found:
-            pages[writer].append(identifier.preparation.apply(list(map(decode_page, found[digest]))))
+            pages[writer].append(Query(list(map(decode_page, found[digest])), identifier.preparation, identifier.look))
     return pages

@@ -7,8 +7,6 @@ from itertools import count
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
-import numpy as np
-
 from widtune.api import groups_file
 from widtune.api.embedded import EmbeddedPage, EmbeddingCache
 from widtune.api.known import images_in
@@ -21,10 +19,8 @@ from widtune.data_prep.pictures import SEVERAL_HANDS
 from widtune.data_prep.samples import Sample as File
 from widtune.recognition.answers import Refused
 from widtune.recognition.clustering import groups_of
-from widtune.recognition.encoding import unit
-from widtune.recognition.gallery import Gallery, Quality
+from widtune.recognition.gallery import Gallery
 from widtune.recognition.identifier import Identifier
-from widtune.recognition.query import Look
 from widtune.tracking.workspace import PathLike
 
 UNNAMED = "\0"
@@ -124,8 +120,7 @@ def _labelled(
     identifier = replace(identifier, gallery=Gallery.joined([gallery, *rows]))
 
     def named(page: EmbeddedPage) -> str | None:
-        look = Look(unit(page.row.codes[0].astype(np.float32)), Quality(*page.row.quality[0].tolist()))
-        return identifier.answer(identifier.judge_look(look), 1)["writer"] if identifier.writers else None
+        return identifier.answer(identifier.judge_row(page.row), 1)["writer"] if identifier.writers else None
 
     free = [place for place, own in enumerate(given) if own is None]
     free_rows = Gallery.joined([Gallery.empty(gallery.codes.shape[1]), *(pages[place].row for place in free)])

@@ -19,7 +19,7 @@ from widtune.data_prep.pictures import SEVERAL_HANDS
 from widtune.data_prep.splits import group
 from widtune.evaluation.corpus import Sample, read_labelled
 from widtune.recognition.gallery import Gallery
-from widtune.recognition.identifier import Identifier, gallery_of
+from widtune.recognition.identifier import Identifier, known_as
 from widtune.recognition.threads import in_threads
 from widtune.tracking.workspace import PathLike
 
@@ -79,7 +79,7 @@ class KnownPages:
 
         def embed(file: File) -> tuple[list[Sample], list[Gallery], Skipped, list[str]]:
             pages, skipped = read_labelled(file, model, glancing=False)
-            rows = [gallery_of(sample.entry, hand.query.first) for sample, hand in pages]
+            rows = [known_as(sample.entry, hand.query) for sample, hand in pages]
             notes = [f"{sample.entry.source}: {SEVERAL_HANDS}." for sample, hand in pages if hand.picture.hands > 1]
             return [sample for sample, _ in pages], rows, skipped, notes
 

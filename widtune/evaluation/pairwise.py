@@ -19,7 +19,7 @@ from widtune.recognition.verification import Specimen, log_ratio
 MOST_RANKED = 3000
 """Of the queries, and of the references, for retrieval."""
 MOST_VERIFIED = 300
-"""Pages. Each is read at several sizes."""
+"""Pages. Each is read twice."""
 MOST_PAIRS = 4000
 """Of one writer, and as many of two."""
 

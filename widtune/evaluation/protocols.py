@@ -24,7 +24,6 @@ class Outcome:
     best: str
     named: bool
     look: Look | None
-    reserved: bool
     named_as_stranger: bool | None = None
     """Whether anyone is named once its writer is hidden from the gallery."""
 
@@ -52,9 +51,7 @@ def ask(
         verdict = identifier.judge(query, None, hidden)
         order = verdict.order[counted[verdict.order]]
         rank = None if column is None else verdict.rank(column, counted)
-        outcome = Outcome(
-            sample.entry, rank, writers[order[0]], not verdict.reason, query.first if gallery else None, sample.reserved
-        )
+        outcome = Outcome(sample.entry, rank, writers[order[0]], not verdict.reason, query.first if gallery else None)
         if as_strangers and gallery and own and len(own | hidden) < len(gallery.entries):
             return replace(outcome, named_as_stranger=not identifier.judge(query, None, own | hidden).reason)
         return outcome

@@ -55,18 +55,18 @@ class Scale:
     cohort: tuple[float, float]
     """Its offset, and its slope in log ink."""
 
-    def __call__(self, quality: np.ndarray, shared: np.ndarray | float = 0.0) -> Measures:
-        """`shared` is the similarity to what a whole gallery has in common. That much of a sample is not new to it."""
-        ink, _, consistency, cohort = np.moveaxis(quality, -1, 0)
-        of_half = shared * np.sqrt((1 + consistency) / 2)
-        consistency = without_shared(consistency, of_half, of_half)
-        amount = np.log(ink.clip(*self.ink))
-        offset, slope, measured = self.consistency
-        usual = offset + slope * amount
-        novelty = (consistency_logit(consistency) - usual) * measured
-        halves = np.maximum(1.001 - np.exp(-usual - novelty), 0.05)
-        excess = cohort - self.cohort[0] - self.cohort[1] * amount
+    def __call__(self, quality: np.ndarray) -> Measures:
+        amount, novelty = np.log(quality[..., 0].clip(*self.ink)), self.novelty(quality)
+        halves = np.maximum(1.001 - np.exp(-self.consistency[0] - self.consistency[1] * amount - novelty), 0.05)
+        excess = quality[..., 3] - self.cohort[0] - self.cohort[1] * amount
         return Measures(3 * np.exp(-amount / 2), novelty, 2 * halves / (1 + halves), excess)
+
+    def novelty(self, quality: np.ndarray, shared: np.ndarray | float = 0.0) -> np.ndarray:
+        """`shared` is the similarity to what a whole gallery has in common. That much of a sample is not new to it."""
+        ink, _, consistency, _ = np.moveaxis(quality, -1, 0)
+        of_half, (offset, slope, measured) = shared * np.sqrt((1 + consistency) / 2), self.consistency
+        usual = offset + slope * np.log(ink.clip(*self.ink))
+        return (consistency_logit(without_shared(consistency, of_half, of_half)) - usual) * measured
 
 
 def consistency_logit(consistency: np.ndarray) -> np.ndarray:
@@ -83,8 +83,7 @@ def cohort_score(similarity: np.ndarray) -> np.ndarray:
 def terms(comparison: Comparison, scale: Scale, most_writers: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each query's likeliest writers: their columns, the network's inputs at about unit size, and the novelty."""
     scores, count = comparison.scores, len(comparison.scores.commonness)
-    asked, known = scores.shared()
-    similarity = without_shared(scores.similarity, asked, known)
+    (asked, known), similarity = scores.shared(), scores.centred()
     columns = np.sort(np.argpartition(-similarity, min(CANDIDATES, count) - 1, axis=1)[:, :CANDIDATES])
     columns = np.take_along_axis(columns, np.argsort(-np.take_along_axis(similarity, columns, 1), kind="stable"), 1)
     score, plain, shared = (np.take_along_axis(one, columns, axis=1) for one in (similarity, scores.similarity, asked))
@@ -116,7 +115,7 @@ def terms(comparison: Comparison, scale: Scale, most_writers: int) -> tuple[np.n
         2 * theirs.novelty,
         10 * (ours.cohort + theirs.cohort),
     )
-    novelty = np.minimum(scale(own, shared).novelty, scale(scores.quality[columns], known[columns]).novelty)
+    novelty = np.minimum(scale.novelty(own, shared), scale.novelty(scores.quality[columns], known[columns]))
     return columns, np.stack(inputs, axis=-1, dtype=np.float32), novelty
 
 
@@ -189,14 +188,15 @@ class Calibrator:
         faded = ratio.clip(-self.most_odds, self.most_odds) * np.exp(FADE * np.minimum(self.most_novel - novelty, 0))
         return columns, np.where(novelty > self.most_novel, faded, ratio) - np.log(count), novelty
 
-    def first_log_odds(self, comparison: Comparison) -> np.ndarray:
-        """For each query, that it is by the first writer, and neither by another nor by a stranger."""
+    def first_log_odds(self, comparison: Comparison, prior: float) -> np.ndarray:
+        """For each query, that it is by the first writer, who has this share of the odds of all known ones."""
         columns, logs, _ = self.log_odds(0, comparison)
         against = np.logaddexp.reduce(np.where(columns == 0, 0, logs), axis=1)
-        return np.where(columns == 0, logs, -np.inf).max(axis=1) - against
+        own = np.where(columns == 0, logs, -np.inf).max(axis=1)
+        return own + np.log(prior * comparison.scores.similarity.shape[1]) - against
 
     def assess(self, first: Comparison, second: Callable[[], Comparison] | None = None) -> Assessment:
-        """`second` gives the look at each writer's own size. It counts where a familiar first leaves doubt."""
+        """`second` gives the look with both sides at one size. It counts where a familiar first leaves doubt."""
         odds, novelty = np.zeros((2, 2, *first.scores.similarity.shape))
         for look, comparison in enumerate((lambda: first, second)):
             doubtful = self._probabilities(odds[0]).max(axis=1, keepdims=True) < CERTAIN
@@ -208,13 +208,13 @@ class Calibrator:
         total, rows = odds.sum(axis=0), np.arange(odds.shape[1])
         best = total.argmax(axis=1)
         look = odds[:, rows, best].argmax(axis=0)
-        familiar, own = novelty[look, rows, best] <= self.most_novel, self.scale(first.quality[:, 0]).novelty
+        familiar, own = novelty[look, rows, best] <= self.most_novel, self.scale.novelty(first.quality[:, 0])
         return Assessment(self._probabilities(total), total, familiar, look == 1, own)
 
     def settles(self, glance: Comparison, assessment: Assessment) -> np.ndarray:
         """Whether a glance is enough. It shows too little of a page to be told from a writer's unfamiliar ones."""
-        theirs = self.scale(glance.scores.quality[assessment.probabilities.argmax(axis=1)])
-        return (assessment.probabilities.max(axis=1) >= CERTAIN) & (theirs.novelty <= self.most_novel)
+        theirs = self.scale.novelty(glance.scores.quality[assessment.probabilities.argmax(axis=1)])
+        return (assessment.probabilities.max(axis=1) >= CERTAIN) & (theirs <= self.most_novel)
 
     def threshold(self, rate: float, ink: float, novelty: float, writers: int) -> float:
         """The probability that at most `rate` of strangers reach, with such a sample and so many writers known."""

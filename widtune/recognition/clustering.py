@@ -12,7 +12,6 @@ import scipy
 
 from widtune.data_prep.grids import evenly
 from widtune.recognition.calibrator import Calibrator, Comparison
-from widtune.recognition.encoding import unit
 from widtune.recognition.gallery import Gallery, Scores
 
 ASKED = 4
@@ -30,12 +29,16 @@ class Similarities:
     count: int
 
     @classmethod
-    def of(cls, codes: np.ndarray) -> Similarities:
-        vectors, count = unit(codes.astype(np.float32)), len(codes)
-        condensed, end = np.empty(count * (count - 1) // 2), 0
-        for start in range(0, count, CHUNK):
-            for place, row in enumerate(vectors[start : start + CHUNK] @ vectors[start:].T, 1):
-                condensed[end : (end := end + len(row) - place)] = (1 - row[place:]).clip(0)
+    def of(cls, pages: Gallery) -> Similarities:
+        """As scanned or at one size, whichever makes a pair more alike: a box may be at several resolutions."""
+        count = len(pages.entries)
+        condensed = np.full(count * (count - 1) // 2, 2.0)
+        for view in pages.views:
+            vectors, end = view.vectors(), 0
+            for start in range(0, count, CHUNK):
+                for place, row in enumerate(vectors[start : start + CHUNK] @ vectors[start:].T, 1):
+                    pairs = condensed[end : (end := end + len(row) - place)]
+                    np.minimum(pairs, (1 - row[place:]).clip(0), out=pairs)
         return cls(condensed, count)
 
     def row(self, page: int) -> np.ndarray:
@@ -51,7 +54,7 @@ def groups_of(pages: Gallery, calibrator: Calibrator) -> Iterator[list[int]]:
     if len(pages.entries) < 2:
         yield from ([row] for row in range(len(pages.entries)))
         return
-    similarities = Similarities.of(pages.codes)
+    similarities = Similarities.of(pages)
     tree = scipy.cluster.hierarchy.linkage(similarities.condensed, "average")
     order, count = scipy.cluster.hierarchy.leaves_list(tree), similarities.count
     sizes = np.append(np.ones(count, int), tree[:, 3].astype(int))
@@ -100,8 +103,7 @@ def _log_odds(
             np.append(with_other.sum() / max(1, len(with_other)), commonness),
         )
         prior = max(1, len(other) * outside.mean()) / min(similarities.count - 1, calibrator.most_writers)
-        odds = calibrator.first_log_odds(Comparison(scores, quality[asked][:, None]))
-        logs.append(np.median(odds) + np.log(prior * len(scores.commonness)))  # It took them for equally likely.
+        logs.append(np.median(calibrator.first_log_odds(Comparison(scores, quality[asked][:, None]), prior)))
         if logs[0] == -np.inf:
             break
     return float(np.mean(logs))

@@ -80,4 +80,6 @@ class Metric:
 
 
 def shrink(vectors: np.ndarray, directions: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    if vectors.size <= 4 * directions.shape[1]:  # A matrix product would take longer to pack its operands.
+        return vectors + np.vecmat(np.matvec(directions, vectors) * gains, directions)
     return vectors + (vectors @ directions.T * gains) @ directions

@@ -28,6 +28,8 @@ USUAL_ODDS, MOST_GAIN = 0.7, 50.0
 DOUBT = 0.85
 DOUBTFUL, STROKE_CELLS = -2.0, 3
 """A cell with these log odds is kept if it goes on from a kept stroke, for up to so many."""
+LESS_SURE, WORD_CELLS = 2.5, 15
+"""With no layout, a stretch of so many cells is dropped if its log odds are that far below the page's."""
 IN_ZONE = 5.0
 """The log odds that a user's layout adds inside its zones. Outside them, nothing is kept."""
 SURE = 1.5
@@ -38,7 +40,7 @@ MIRRORED = 0.2
 """Faint writing that has so much higher log odds in a mirror is on the other side of the sheet."""
 LEAST_CELLS, LEAST_SURE = 12, 0.05
 """A page has handwriting if so many cells, and such a share of those that would be kept, are sure."""
-TURN_MARGIN, TURN_EVIDENCE = 2.0, 15.0
+TURN_MARGIN, TURN_EVIDENCE = 1.0, 15.0
 """A page is turned on this much evidence, counting only log odds beyond the margin. An unknown script gives less."""
 LEAST_TILT, MOST_TILT, TILT_CELLS = 4.0, 20, 400
 """In degrees: less is the hand's own slope. It is measured on no fewer cells."""
@@ -74,7 +76,13 @@ class Sighting:
         sure = np.count_nonzero((self.logits + prior > SURE) & plain)
         if sure < max(LEAST_CELLS, LEAST_SURE * np.count_nonzero(logits[self.marks] > 0)):
             return None
-        return scipy.ndimage.binary_dilation(logits > 0, np.ones((3, 3)), STROKE_CELLS, logits > DOUBTFUL)
+        keep = scipy.ndimage.binary_dilation(logits > 0, np.ones((3, 3)), STROKE_CELLS, logits > DOUBTFUL)
+        return keep if np.ndim(prior) else keep & ~self._less_sure(keep & plain)
+
+    def _less_sure(self, strokes: np.ndarray) -> np.ndarray:
+        sums, counts = scipy.ndimage.uniform_filter([self.logits * strokes, strokes], WORD_CELLS, axes=(1, 2))
+        usual = np.median(sums[strokes] / counts[strokes])
+        return sums + 1e-4 < (usual - LESS_SURE) * counts
 
     def for_this_page(self) -> np.ndarray:
         """The logits, with the share of handwriting among this page's marks as their prior, and not that of training.

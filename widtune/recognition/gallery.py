@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
@@ -74,6 +74,8 @@ class Gallery:
     codes: np.ndarray
     """Each entry's vector as int8, up to a factor. That loses no accuracy."""
     quality: np.ndarray
+    normalised: tuple[np.ndarray, np.ndarray] | None = None
+    """The codes and quality again, with every page's writing brought to one size."""
 
     @classmethod
     def of(cls, entries: Sequence[Entry], vectors: np.ndarray, quality: Sequence[Quality] | np.ndarray) -> Self:
@@ -87,16 +89,39 @@ class Gallery:
     @classmethod
     def joined(cls, parts: Sequence[Gallery]) -> Gallery:
         entries = [entry for part in parts for entry in part.entries]
-        return cls(entries, np.concatenate([part.codes for part in parts]), np.concatenate([p.quality for p in parts]))
+        codes, quality = map(np.concatenate, zip(*((part.codes, part.quality) for part in parts), strict=True))
+        views = [part.normalised for part in parts if part.normalised]
+        if not views or sum(len(view[0]) for view in views) < len(entries):
+            return cls(entries, codes, quality)
+        return cls(
+            entries, codes, quality, (np.concatenate([v[0] for v in views]), np.concatenate([v[1] for v in views]))
+        )
 
     def __add__(self, other: Gallery) -> Gallery:
         return Gallery.joined([self, other])
+
+    @property
+    def views(self) -> list[Gallery]:
+        return [self, self.second] if self.normalised else [self]
+
+    def vectors(self) -> np.ndarray:
+        return unit(self.codes.astype(np.float32))
 
     def only(self, keep: Callable[[Entry], bool]) -> Gallery:
         return self.take([row for row, entry in enumerate(self.entries) if keep(entry)])
 
     def take(self, rows: Sequence[int]) -> Gallery:
-        return Gallery([self.entries[row] for row in rows], self.codes[list(rows)], self.quality[list(rows)])
+        rows, view = list(rows), self.normalised
+        view = view and (view[0][rows], view[1][rows])
+        return Gallery([self.entries[row] for row in rows], self.codes[rows], self.quality[rows], view)
+
+    def with_normalised(self, other: Gallery) -> Gallery:
+        return replace(self, normalised=(other.codes, other.quality))
+
+    @cached_property
+    def second(self) -> Gallery:
+        """What a second look is compared with. A migrated model has its pages only at their own sizes."""
+        return Gallery(self.entries, *self.normalised) if self.normalised else replace(self)
 
     @cached_property
     def members(self) -> dict[str, list[int]]:

@@ -9,6 +9,7 @@ from typing import NotRequired, TypedDict
 import numpy as np
 
 from widtune.config import Config, suggestion
+from widtune.data_prep.cleanup import BLANK
 from widtune.data_prep.errors import WidtuneError
 from widtune.recognition.calibrator import Assessment, Calibrator, Comparison, cohort_score
 from widtune.recognition.embedder import Embedder
@@ -54,7 +55,7 @@ class Verdict:
     """Why no writer is named."""
     calibrated: bool = False
     resized: bool = False
-    """The likeliest writer matched better with the page at their own size."""
+    """The likeliest writer matched better with both sides at one size."""
 
     @cached_property
     def order(self) -> np.ndarray:
@@ -105,11 +106,13 @@ class Identifier:
         return Look(embedding.vector, Quality(embedding.ink, embedding.size, embedding.consistency, cohort))
 
     def query(self, images: Sequence[np.ndarray]) -> Query:
-        return Query(images, self.preparation, self.look)
+        if (query := Query(images, self.preparation, self.look)).blank:
+            raise WidtuneError(BLANK)
+        return query
 
     def embed_all(self, pages: Iterable[tuple[Entry, Sequence[np.ndarray]]]) -> Gallery:
         def embed(labelled: tuple[Entry, Sequence[np.ndarray]]) -> Gallery:
-            return gallery_of(labelled[0], self.look(self.preparation.apply(labelled[1])))
+            return known_as(labelled[0], Query(labelled[1], self.preparation, self.look))
 
         return Gallery.joined([Gallery.empty(self.parts()[0].length), *in_threads(embed, pages)])
 
@@ -160,10 +163,12 @@ class Identifier:
         columns, scores = gallery.without(query.first.vector[None], hidden)
 
         def at_their_sizes() -> Comparison:
-            needed, places = np.unique(nearest_steps(scores.quality[:, 1], query.page.letter), return_inverse=True)
+            steps = nearest_steps(gallery.second.writer_quality[columns, 1], query.page.letter)
+            needed, places = np.unique(steps, return_inverse=True)
             vectors, quality = map(np.array, zip(*map(query.resized, needed.tolist()), strict=True))
-            similarity = gallery.without(vectors, hidden)[1].similarity[places, np.arange(len(places))]
-            return Comparison(scores._replace(similarity=similarity[None]), quality[places][None])
+            again = gallery.second.without(vectors, hidden)[1]
+            similarity = again.similarity[places, np.arange(len(places))]
+            return Comparison(again._replace(similarity=similarity[None]), quality[places][None])
 
         first = Comparison(scores, np.array([[query.first.quality]]))
         return columns, scores, self.calibrator.assess(first, at_their_sizes if self.preparation.follow_size else None)
@@ -180,10 +185,14 @@ class Identifier:
                 return verdict
         return self._decide(*self.assess(query, hidden), rate, ink)
 
-    def judge_look(self, look: Look) -> Verdict:
-        """From an embedding alone, with no second look."""
-        columns, comparison, assessment = self.assess_look(look)
-        return self._decide(columns, comparison.scores, assessment, self.config.stranger_rate, look.quality.ink)
+    def judge_row(self, row: Gallery) -> Verdict:
+        """From what a gallery would keep of a page."""
+        assert self.calibrator
+        views = zip(self.parts()[1].views, row.views, strict=False)
+        first, *second = (Comparison(known.scores(own.vectors()), own.quality[None]) for known, own in views)
+        assessment = self.calibrator.assess(first, second.pop if second else None)
+        columns, rate = np.arange(len(self.writers)), self.config.stranger_rate
+        return self._decide(columns, first.scores, assessment, rate, row.quality[0, 0])
 
     def assess_look(self, look: Look, hidden: Collection[int] = ()) -> tuple[np.ndarray, Comparison, Assessment]:
         assert self.calibrator
@@ -207,7 +216,7 @@ class Identifier:
     def page_as_judged(self, query: Query, verdict: Verdict) -> Page:
         if not verdict.resized:
             return query.page
-        size = self.parts()[1].writer_quality[verdict.order[0], 1]
+        size = self.parts()[1].second.writer_quality[verdict.order[0], 1]
         return query.at_size(nearest_steps(size, query.page.letter).item())
 
     def answer(self, verdict: Verdict, top: int) -> Answer:
@@ -241,6 +250,12 @@ class Identifier:
 
 def gallery_of(entry: Entry, look: Look) -> Gallery:
     return Gallery.of([entry], look.vector[None], [look.quality])
+
+
+def known_as(entry: Entry, query: Query) -> Gallery:
+    """With all that a gallery keeps of a page."""
+    first, second = gallery_of(entry, query.first), query.normalised
+    return first.with_normalised(gallery_of(entry, second)) if second else first
 
 
 def _shown(probability: float) -> float:

@@ -1,18 +1,21 @@
 """Which strokes of a page speak for a writer, and which passages of two hands are most alike."""
 
-import numpy as np
+from dataclasses import replace
+from itertools import pairwise
 
-from widtune.data_prep.lines import strips
-from widtune.recognition.identifier import Identifier
+import numpy as np
+import scipy
+
+from widtune.data_prep.lines import ink_box
+from widtune.recognition.embedder import Embedder
 from widtune.recognition.pages import SHORT_WIDTH, Page
 
 
-def credit_map(identifier: Identifier, page: Page, writer: str) -> np.ndarray:
+def credit_map(embedder: Embedder, page: Page, template: np.ndarray) -> np.ndarray:
     """The page's score for a writer, shared out over its pixels. Pooled blocks cannot be, and are left out."""
-    embedder, gallery = identifier.parts()
-    template, vector = gallery.template(writer), embedder(page).vector
-    credits = np.zeros(page.pixels.shape, np.float32)
-    for encoder, features, part in zip(embedder.encoders, embedder.read(page), embedder.columns, strict=True):
+    read, credits = embedder.read(page), np.zeros(page.pixels.shape, np.float32)
+    vector = embedder(page, read).vector
+    for encoder, features, part in zip(embedder.encoders, read, embedder.columns, strict=True):
         if codebook := encoder.pooling.codebook:
             shares = codebook.credit(features.values, encoder.metric.pull_back(template[part]))
             rows, columns = features.places.astype(int).clip(0, np.subtract(credits.shape, 1)).T
@@ -21,20 +24,17 @@ def credit_map(identifier: Identifier, page: Page, writer: str) -> np.ndarray:
 
 
 def passages_of(page: Page) -> list[Page]:
-    boxes = strips(page.mask, round(SHORT_WIDTH * page.letter))
-    return [
-        Page(page.pixels[top:bottom, left:right], page.letter, page.size, page.grey)
-        for top, bottom, left, right in boxes
-    ] or [page]
-
-
-def sample_line(page: Page) -> np.ndarray:
-    """A few words from where the writing is densest, black on white."""
-    height, width, mask = round(3.6 * page.letter), round(SHORT_WIDTH * page.letter), page.mask
-    middle = int(np.convolve(mask[:, ::4].sum(axis=1), np.ones(min(len(mask), height // 4 + 1)), "same").argmax())
-    band = mask[max(0, middle - height // 2) :][:height]
-    left = int(np.convolve(band.sum(axis=0), np.ones(min(width, band.shape[1])), "valid").argmax())
-    return np.where(band[:, left : left + width], np.uint8(0), np.uint8(255))
+    """A few words of one line each, the densest first."""
+    mask, reach, found = page.mask, round(1.6 * max(page.size, page.letter / 2)), []
+    _, _, start, stop = ink_box(mask, 0)
+    edges = np.linspace(start, stop, max(1, round((stop - start) / (SHORT_WIDTH * page.letter))) + 1)
+    for left, right in pairwise(edges.astype(int).tolist()):
+        ink = scipy.ndimage.gaussian_filter1d(mask[:, left:right].sum(axis=1) / (right - left), reach / 3)
+        rows = np.flatnonzero(ink == scipy.ndimage.maximum_filter1d(ink, 2 * reach + 1))
+        for row in rows[np.diff(rows, prepend=-reach) >= reach].tolist():
+            found.append((ink[row], page.pixels[max(0, row - reach) : row + reach, left:right]))
+    found.sort(key=lambda passage: -passage[0])
+    return [replace(page, pixels=pixels) for ink, pixels in found if ink >= found[0][0] / 3]
 
 
 def most_alike(similarity: np.ndarray, count: int) -> list[tuple[int, int, float]]:

@@ -57,6 +57,17 @@ class Page:
         side = max(1, round(self.letter / 2))
         return float(np.count_nonzero(pool(self.mask, side, np.logical_or)) * (side / self.letter) ** 2 / 1.5)
 
+    def top(self, ink: float) -> Page:
+        """The first rows, with about so much writing."""
+        if self.ink <= ink:
+            return self
+        above = np.cumsum(self.mask[:, ::4].sum(axis=1))
+        return replace(self, pixels=self.pixels[: np.searchsorted(above, above[-1] * ink / self.ink) + 1])
+
+    def turned(self, degrees: float) -> Page:
+        image = Image.fromarray(self.pixels).rotate(degrees, Image.Resampling.BILINEAR, expand=True)
+        return replace(self, pixels=np.asarray(image))
+
 
 @dataclass(frozen=True)
 class Scan:
@@ -78,11 +89,6 @@ class Scan:
         mask = mask[top:bottom, left:right]
         pixels = 255 - grey[top:bottom, left:right] if binarize == "none" else mask.view(np.uint8) * 255
         return cls(pixels, writing_size(mask), enlarge, (top, left))
-
-    def top(self, share: float) -> Scan:
-        """The first rows, with about this share of the ink."""
-        ink = np.cumsum(self.pixels[:, ::4].sum(axis=1))
-        return Scan(self.pixels[: np.searchsorted(ink, share * ink[-1]) + 1], self.size, self.enlarged)
 
 
 @dataclass(frozen=True)
@@ -168,13 +174,9 @@ class Preparation:
             return self.resize(scan, zoom * float(np.clip(ratio, 1 / self.spread, self.spread)) / ratio)
         return self.resize(scan, zoom / ratio if self.follow_size and ratio > SIZE_RANGE else zoom)
 
-    def resize(self, scan: Scan, zoom: float, angle: float = 0.0) -> Page:
-        """`angle` is the slope of the scan's lines, to be levelled."""
+    def resize(self, scan: Scan, zoom: float) -> Page:
         zoom = _bounded(zoom, scan.pixels)
-        pixels = rescale(scan.pixels, zoom)
-        if angle:
-            pixels = np.asarray(Image.fromarray(pixels).rotate(-angle, Image.Resampling.BICUBIC, expand=True))
-        return Page(pixels, self.letter, scan.size * zoom, self.binarize == "none")
+        return Page(rescale(scan.pixels, zoom), self.letter, scan.size * zoom, self.binarize == "none")
 
     def _grid(self, images: Sequence[np.ndarray]) -> Page:
         cell, columns = self.cell, min(len(images), CHARACTERS_A_ROW)

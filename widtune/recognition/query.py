@@ -1,4 +1,4 @@
-"""One scan as a model asks about it: a glance at it, all of it as it was scanned, and if need be at other sizes.
+"""One scan as a model asks about it: a glance at it, all of it as it was scanned, and if need be at a normal size.
 
 A scan may have another resolution than the gallery's, or lie askew, and no tag can be trusted to say.
 """
@@ -11,16 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widtune.data_prep.cleanup import BLANK, skew_angle
-from widtune.data_prep.errors import WidtuneError
+from widtune.data_prep.cleanup import skew_angle
 from widtune.data_prep.lines import Box
 from widtune.recognition.gallery import Quality
 from widtune.recognition.pages import Page, Preparation, Scan
 
 SIZES = 1.32 ** np.arange(-2, 3)
-"""That a query is tried at, against the collection's. Every known page is near enough to one of them."""
-PASSAGE_INK = 160
-"""Only so much of a page is read again at each size, and less where it is enlarged. That bounds the cost."""
+"""That a second look can be taken at, against the model's own. Only a migrated gallery needs any but that one."""
+NORMAL = 2
+MOST_INK, SLOPE_INK = 600, 40
+"""Only so much of a page is read again, which bounds the cost. Less than the second shows no slope."""
 GLANCE_INK = 64
 """About a line. It settles most pages by known writers, at a fraction of their cost."""
 LEAST_SKEW = 2.0
@@ -49,8 +49,7 @@ class Query:
         self._images, self._preparation, self._look = images, preparation, look
         self._scan = None if preparation.cell else preparation.clean(images[0])
         self.page = preparation.scale(self._scan) if self._scan else preparation.apply(images)
-        if not (self._scan.size if self._scan else self.page.ink):
-            raise WidtuneError(BLANK)
+        self.blank = not (self._scan.size if self._scan else self.page.ink)
         self._resized: dict[int, Look] = {}
 
     @property
@@ -103,25 +102,22 @@ class Query:
         left, right = np.searchsorted(ink, ink[-1] * (1 + np.array([-share, share])) / 2)
         return replace(self.page, pixels=self.page.pixels[:, left : right + 1])
 
+    @property
+    def normalised(self) -> Look | None:
+        """The same at any resolution, and so without what the size of a hand tells."""
+        return self.resized(NORMAL) if self._preparation.follow_size else None
+
     def resized(self, place: int) -> Look:
-        """Its first lines, levelled, at one of the `SIZES`."""
         if place not in self._resized:
-            passage = self._sharp.top(PASSAGE_INK / self._letters / max(1, SIZES[place]) ** 2)
-            self._resized[place] = self._look(self.at_size(place, passage))
+            self._resized[place] = self._look(self.at_size(place))
         return self._resized[place]
 
-    def at_size(self, place: int, scan: Scan | None = None) -> Page:
-        scan, preparation = scan or self._sharp, self._preparation
-        return preparation.resize(scan, preparation.letter * SIZES[place] / scan.size, self._angle)
-
-    @cached_property
-    def _letters(self) -> float:
-        return max(1.0, self.page.ink * (self.page.letter / self.page.size) ** 2)
-
-    @cached_property
-    def _angle(self) -> float:
-        angle = skew_angle(self.page.mask) if self._letters > PASSAGE_INK / 4 else 0.0
-        return angle if abs(angle) >= LEAST_SKEW else 0.0
+    def at_size(self, place: int) -> Page:
+        """Levelled, at one of the `SIZES`."""
+        scan, letter = self._sharp, self._preparation.letter
+        page = self._preparation.resize(scan, letter * SIZES[place] / (scan.size or letter)).top(MOST_INK)
+        angle = skew_angle(page.mask) if page.ink > SLOPE_INK else 0.0
+        return page.turned(-angle) if abs(angle) >= LEAST_SKEW else page
 
     @cached_property
     def _sharp(self) -> Scan:

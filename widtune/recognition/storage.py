@@ -85,6 +85,8 @@ def load_identifier(folder: Traversable, nets: Nets | None = None) -> Identifier
             _read_gallery(folder, name, entries, embedder.length)
             for name, entries in (("gallery", stored.entries), ("cohort", stored.cohort))
         )
+        if (folder / "normalised.npy").is_file():
+            gallery = gallery.with_normalised(_read_gallery(folder, "normalised", stored.entries, embedder.length))
         parts = (embedder, gallery, stored.calibrator, cohort, finder)
         model = Identifier(stored.config, stored.preparation, stored.card, nets, (), *parts)
         # Parts that do not fit each other fail here, and not at a user's first page.
@@ -124,7 +126,8 @@ def _write(identifier: Identifier, create: Callable[[str], IO[bytes]]) -> None:
             arrays |= encoder.arrays(f"{number}.")
         with create("encoders.npz") as file:
             np.savez(file, **arrays)
-        for name, part in (("gallery", gallery), ("cohort", cohort)):
+        normalised = {"normalised": gallery.second} if gallery.normalised else {}
+        for name, part in {"gallery": gallery, "cohort": cohort, **normalised}.items():
             for suffix, array in (("", part.codes), ("-quality", part.quality)):
                 with create(f"{name}{suffix}.npy") as file:
                     np.save(file, array)

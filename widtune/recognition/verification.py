@@ -12,7 +12,7 @@ import numpy as np
 
 from widtune.recognition.copies import Imprint
 from widtune.recognition.gallery import Entry
-from widtune.recognition.identifier import TOO_LITTLE, Identifier, gallery_of
+from widtune.recognition.identifier import TOO_LITTLE, Identifier, gallery_of, known_as
 from widtune.recognition.pages import Preparation
 from widtune.recognition.query import Look, Query
 
@@ -49,7 +49,7 @@ class Specimen:
         self.query = query
         self._queries = {identifier.preparation: self.query}
         alone = identifier.emptied([self.query.scanned_size])
-        self.as_known = replace(alone, gallery=gallery_of(_ANYONE, self.as_query(alone).first))
+        self.as_known = replace(alone, gallery=known_as(_ANYONE, self.as_query(alone)))
 
     def as_query(self, identifier: Identifier) -> Query:
         preparation: Preparation = identifier.preparation
@@ -66,7 +66,7 @@ def log_ratio(first: Specimen, second: Specimen) -> float:
 
 
 def log_ratio_as_scanned(identifier: Identifier, first: Look, second: Look) -> float:
-    """The same for two parts of one scan, which need not be tried at other sizes."""
+    """The same for two parts of one scan, which need no second look."""
     pairs = ((first, second), (second, first))
     assessed = (replace(identifier, gallery=gallery_of(_ANYONE, known)).assess_look(asked) for known, asked in pairs)
     return float(np.log([assessment.odds.item() for *_, assessment in assessed]).mean())

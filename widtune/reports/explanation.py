@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 import scipy
+from PIL import Image
 
-from widtune.data_prep.grids import evenly
+from widtune.data_prep.grids import enlarge, evenly, pool
 from widtune.data_prep.painting import marked
 from widtune.data_prep.pictures import Picture
 from widtune.recognition.hands import Hand
 from widtune.recognition.identifier import Answer, Identifier
 from widtune.recognition.matching import credit_map, most_alike, passages_of
 from widtune.recognition.pages import Page
+from widtune.recognition.query import Query
 from widtune.recognition.verification import STRENGTHS
 from widtune.reports.templates import render
 
@@ -28,7 +30,7 @@ def explanation(
     identifier: Identifier,
     scan: Picture,
     hand: Hand,
-    references: Callable[[Sequence[str]], Mapping[str, list[Page]]],
+    references: Callable[[Sequence[str]], Mapping[str, list[Query]]],
     **facts: Any,
 ) -> tuple[str, Answer]:
     """The HTML, and the answer that it explains. `references` gives the known pages of some writers."""
@@ -36,16 +38,19 @@ def explanation(
     page = identifier.page_as_judged(query, verdict)
     answer = identifier.answer(verdict, CANDIDATES)
     known = references([candidate["writer"] for candidate in answer["candidates"]])
-    ours, embed = _some(passages_of(page)), identifier.parts()[0].vectors
+    embedder, gallery = identifier.parts()
+    ours, embed = _some(passages_of(page)), embedder.vectors
     embedded, candidates = embed(ours), []
     for candidate in answer["candidates"]:
-        theirs = _some([passage for own in known.get(candidate["writer"], []) for passage in passages_of(own)])
+        pages = (identifier.page_as_judged(own, verdict) for own in known.get(candidate["writer"], []))
+        theirs = _some([passage for own in pages for passage in passages_of(own)])
         pairs = [
             (255 - ours[row].pixels, 255 - theirs[column].pixels, similarity)
             for row, column, similarity in most_alike(embedded @ embed(theirs).T, PAIRS)
         ]
         candidates.append({**candidate, "pairs": pairs})
-    heat = heat_map(page, credit_map(identifier, page, answer["candidates"][0]["writer"]))
+    template = (gallery.second if verdict.resized else gallery).template(answer["candidates"][0]["writer"])
+    heat = heat_map(page, credit_map(embedder, page, template))
     facts |= {"found": marked(scan, hand.picture, (1000, 1000)), "hands": hand.picture.hands}
     facts |= {"scale": STRENGTHS}
     html = render("explanation.html", answer=answer, candidates=candidates, heat=heat, model=identifier, **facts)
@@ -54,12 +59,17 @@ def explanation(
 
 def heat_map(page: Page, credits: np.ndarray) -> np.ndarray:
     """On one scale for all pages: the similarity that the page would have if all of it were like each place."""
+    cell = max(1, round(page.letter / 5))
     credit, ink = (
-        scipy.ndimage.gaussian_filter(values, page.letter) for values in (credits, page.mask / page.mask.sum())
+        scipy.ndimage.gaussian_filter(pool(values, cell, np.add), page.letter / cell)
+        for values in (credits, page.mask / np.float32(page.mask.sum()))
     )
-    strength = (credit / (ink + 0.1 * ink[page.mask].mean()) / FULL_COLOUR).clip(-1, 1)[..., None]
-    paper = 255 + 0.8 * np.abs(strength) * (np.where(strength > 0, FOR, AGAINST) - 255)
-    return (paper * (1 - page.pixels[..., None] / 255)).astype(np.uint8)
+    usual = ink[pool(page.mask, cell, np.logical_or)].mean()
+    strength = (credit / (ink + 0.1 * usual) / FULL_COLOUR).clip(-1, 1)[..., None]
+    paper = (255 + 0.8 * np.abs(strength) * (np.where(strength > 0, FOR, AGAINST) - 255)).astype(np.uint8)
+    shown = Image.fromarray(enlarge(paper, cell, page.pixels.shape))
+    shown.paste(0, mask=Image.fromarray(page.pixels))
+    return np.asarray(shown)
 
 
 def _some(passages: list[Page]) -> list[Page]:

@@ -40,7 +40,7 @@ DECAY = 2.0
 
 
 def fit_calibrator(
-    probes: Sequence[Probe], trained: Gallery, letter: float, prior: Calibrator | None, *, whole_path: bool = True
+    probes: Sequence[Probe], trained: Gallery, prior: Calibrator | None, *, whole_path: bool = True
 ) -> Calibrator:
     """Only probes by writers who are not among the `trained` are asked about; those fill up large galleries.
 
@@ -54,8 +54,8 @@ def fit_calibrator(
         return replace(prior, scale=scale, strangers=0, errors=[])
     largest = writers - 1 + len(trained.writers) * bool(prior)
     sizes = sorted({min(size, largest) for size in SIZES})
-    rehearsals = list(rehearse(unseen, trained, sizes, GALLERIES_A_WRITER * writers, letter, tinting=whole_path))
-    novelty = scale(np.concatenate([rehearsal.first.quality[:, 0] for rehearsal in rehearsals])).novelty
+    rehearsals = list(rehearse(unseen, trained, sizes, GALLERIES_A_WRITER * writers, tinting=whole_path))
+    novelty = scale.novelty(np.concatenate([rehearsal.first.quality[:, 0] for rehearsal in rehearsals]))
     start = prior or Calibrator(scale, [], float(np.quantile(novelty, 0.998)), largest, 0, [], [], [], [], 0)
     fitted = replace(
         start,

@@ -17,11 +17,10 @@ from widtune.pretrained import base_model
 from widtune.recognition.embedder import Embedder, join
 from widtune.recognition.finder import TextFinder
 from widtune.recognition.gallery import Entry, Gallery, Quality
-from widtune.recognition.identifier import Identifier, gallery_of
+from widtune.recognition.identifier import Identifier
 from widtune.recognition.metadata import Card
 from widtune.recognition.nets import OnnxNet
 from widtune.recognition.reading import as_read
-from widtune.recognition.threads import in_threads
 from widtune.training.calibration import fit_calibrator
 from widtune.training.data import TrainingData
 from widtune.training.nets import exported_nets, keras_nets, quantized
@@ -77,12 +76,11 @@ class ModelBuilder:
         if self.thorough:
             fitted = fit_blocks(blocks, self.network, data, config, nets=nets, thorough=True)
         embedder = Embedder([part.encoder for part in fitted], nets, config)
-        entries = [replace(e, role="held out") if e.writer in data.strangers else e for e, _ in data.train]
+        entries = [self._with_role(entry) for entry, _ in data.train]
         vectors = join(embedder.blocks, [part.train for part in fitted])
         cohort = one_page_each(Gallery.of(entries, vectors, [Quality(page.ink) for _, page in data.train]))
         model = replace(model, embedder=embedder, gallery=Gallery.empty(embedder.length), cohort=cohort)
-        looks = in_threads(model.look, (page for _, page in data.train))
-        model = replace(model, gallery=Gallery.joined(list(map(gallery_of, entries, looks, strict=True))))
+        model = model.enrolled((self._with_role(sample.entry), sample.images()) for sample in self.samples("train"))
         lent = (sample for sample in self.samples("validation") if sample.entry.same_sheet)
         return self._calibrated(model).enrolled((sample.entry, sample.images()) for sample in lent)
 
@@ -115,13 +113,15 @@ class ModelBuilder:
         model = replace(model, card=replace(model.card, scores=scores))
         if model.gallery is None:
             return model, outcomes
-        free = [gallery_of(one.entry, one.look) for one in outcomes if one.look and not one.reserved]
         sheets = {record.sheet_digest for _, _, record in self.corpus.records}
-        model = replace(model, gallery=Gallery.joined([model.gallery, *free]))
+        model = model.enrolled((s.entry, s.images()) for s in self.samples("test") if not s.reserved)
         model = model.enrolled((s.entry, s.images()) for s in self.samples("validation") if not s.entry.same_sheet)
         return model.enrolled(
             (entry, [as_read(model, entry, decode_page(png))]) for entry, png in enrolled if entry.sheet not in sheets
         ), outcomes
+
+    def _with_role(self, entry: Entry) -> Entry:
+        return replace(entry, role="held out") if entry.writer in self.data.strangers else entry
 
     @property
     def _finder(self) -> TextFinder | None:
@@ -144,7 +144,7 @@ class ModelBuilder:
         chosen = {probed[place] for place in evenly(len(probed), PROBED_WRITERS)}
         probes = read_probes(model, [s for s in self.samples("train", "validation") if s.entry.writer in chosen], odd)
         trained, prior = one_page_each(model.parts()[1]), None if odd else base_model().calibrator
-        return replace(model, calibrator=fit_calibrator(probes, trained, model.preparation.letter, prior))
+        return replace(model, calibrator=fit_calibrator(probes, trained, prior))
 
 
 def one_page_each(gallery: Gallery) -> Gallery:

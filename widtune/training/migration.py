@@ -62,7 +62,7 @@ def _with_gallery(model: Identifier, entries: list[Entry], old: Path) -> Identif
         own += [row["digest"]] * (row["digest"] not in own)
         probes.append(Probe(row["writer"], 0, 1 << own.index(row["digest"]) % 60, Look(vector, Quality(*measures))))
     trained = gallery.only(lambda entry: entry.role == "trained")
-    calibrator = fit_calibrator(probes, trained, model.preparation.letter, base_model().calibrator, whole_path=False)
+    calibrator = fit_calibrator(probes, trained, base_model().calibrator, whole_path=False)
     return replace(model, gallery=gallery, cohort=cohort, calibrator=calibrator)
 
 

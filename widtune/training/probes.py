@@ -14,7 +14,7 @@ from widtune.data_prep.splits import group
 from widtune.evaluation.corpus import Sample, short_queries
 from widtune.recognition.identifier import Identifier
 from widtune.recognition.pages import SHORT_WIDTH, Preparation
-from widtune.recognition.query import SIZES, Look
+from widtune.recognition.query import Look
 from widtune.recognition.threads import in_threads
 from widtune.training.sources import PLAIN, Source
 
@@ -36,8 +36,8 @@ class Probe:
     parts: int
     """A bit for each part of the writer's pages that it shows. Two probes that share a bit may share pixels."""
     first: Look
-    resized: Sequence[Look] = ()
-    """At each of the `SIZES`, where the model takes a second look."""
+    normalised: Look | None = None
+    """Where the model takes a second look."""
     rescaled: bool = False
     glance: Look | None = None
 
@@ -64,8 +64,7 @@ def read_probes(model: Identifier, samples: Sequence[Sample], odd: Sequence[Sour
                     ]
                 with suppress(WidtuneError):  # A word may be too slight to count as writing.
                     query = model.query(images)
-                    resized = [query.resized(step) for step in range(len(SIZES) * model.preparation.follow_size)]
-                    probes.append(Probe(writer, place, parts, query.first, resized, rescaled, query.glance))
+                    probes.append(Probe(writer, place, parts, query.first, query.normalised, rescaled, query.glance))
         return probes
 
     return list(chain.from_iterable(in_threads(of_writer, enumerate(by_writer))))

@@ -8,7 +8,7 @@ import numpy as np
 from widtune.recognition.calibrator import Assessment, Calibrator, Comparison
 from widtune.recognition.encoding import unit
 from widtune.recognition.gallery import Entry, Gallery
-from widtune.recognition.query import Look, nearest_steps
+from widtune.recognition.query import Look
 from widtune.training.probes import Probe
 
 QUERIES = 12
@@ -73,12 +73,12 @@ class Tint:
             vector = unit(np.concatenate([look.vector, unit(direction) * np.sqrt(whole)], dtype=np.float32))
             return Look(vector, look.quality._replace(consistency=(look.quality.consistency + half) / (1 + half)))
 
-        looks = {"first": tinted(probe.first), "resized": list(map(tinted, probe.resized))}
-        return replace(probe, **looks, glance=probe.glance and tinted(probe.glance))  # type: ignore[arg-type]
+        normalised, glance = (look and tinted(look) for look in (probe.normalised, probe.glance))
+        return replace(probe, first=tinted(probe.first), normalised=normalised, glance=glance)
 
 
 def rehearse(
-    probes: Sequence[Probe], trained: Gallery, sizes: list[int], count: int, letter: float, *, tinting: bool
+    probes: Sequence[Probe], trained: Gallery, sizes: list[int], count: int, *, tinting: bool
 ) -> Iterator[Rehearsal]:
     """`count` galleries of these sizes. The `trained` fill up those that the probes' writers are too few for."""
     rng = np.random.default_rng(0)
@@ -118,33 +118,38 @@ def rehearse(
         asked = [probes[row] for some in (known, unknown) for row in rng.choice(some, QUERIES)]
         own, rest = pool.take(rows[enrolled].tolist()), pool.take(others.tolist()) + trained.take(filling.tolist())
         if tint:
-            asked, own = (
-                list(map(tint, asked)),
-                _gallery([tint(replace(probes[row], resized=(), glance=None)) for row in rows[enrolled]]),
-            )
-            rest = replace(rest, codes=np.pad(rest.codes, ((0, 0), (0, TINT_AXES))))
-        yield replace(ask(asked, own + rest, letter), foreign=bool(source or tint))
+            asked, own = list(map(tint, asked)), _gallery([tint(probes[row]) for row in rows[enrolled]])
+            rest = _untinted(rest).with_normalised(_untinted(rest.second))
+        yield replace(ask(asked, own + rest), foreign=bool(source or tint))
 
 
 def _gallery(probes: Sequence[Probe]) -> Gallery:
     entries = [Entry(probe.writer, "", "", "", "held out") for probe in probes]
-    return Gallery.of(entries, np.stack([probe.first.vector for probe in probes]), [p.first.quality for p in probes])
+    first = Gallery.of(entries, *_stacked([probe.first for probe in probes]))
+    second = [probe.normalised for probe in probes if probe.normalised]
+    return first.with_normalised(Gallery.of(entries, *_stacked(second))) if second else first
 
 
-def ask(probes: Sequence[Probe], gallery: Gallery, letter: float) -> Rehearsal:
+def _untinted(gallery: Gallery) -> Gallery:
+    return replace(gallery, codes=np.pad(gallery.codes, ((0, 0), (0, TINT_AXES))))
+
+
+def _stacked(looks: Sequence[Look]) -> tuple[np.ndarray, np.ndarray]:
+    return np.array([look.vector for look in looks]), np.array([look.quality for look in looks])
+
+
+def ask(probes: Sequence[Probe], gallery: Gallery) -> Rehearsal:
     """As `Identifier.judge` does, for many queries at once."""
 
-    def compared(looks: Sequence[Look]) -> Comparison:
-        vectors, quality = map(np.array, zip(*looks, strict=True))
-        return Comparison(gallery.scores(vectors), quality[:, None])
+    def compared(looks: Sequence[Look], known: Gallery) -> Comparison:
+        vectors, quality = _stacked(looks)
+        return Comparison(known.scores(vectors), quality[:, None])
 
-    glance, first = compared([p.glance or p.first for p in probes]), compared([probe.first for probe in probes])
-    truth = np.array([gallery.columns.get(probe.writer, -1) for probe in probes])
-    rescaled = np.array([probe.rescaled for probe in probes])
-    if not probes[0].resized:
-        return Rehearsal(glance, first, None, truth, rescaled)
-    steps, columns = nearest_steps(first.scores.quality[:, 1], letter), np.arange(len(gallery.writers))
-    similarity = gallery.similarity(np.stack([look.vector for probe in probes for look in probe.resized]))
-    similarity = similarity.reshape(len(probes), -1, len(columns))[:, steps, columns]
-    quality = np.array([[look.quality for look in probe.resized] for probe in probes])[:, steps]
-    return Rehearsal(glance, first, Comparison(first.scores._replace(similarity=similarity), quality), truth, rescaled)
+    normalised = [probe.normalised for probe in probes if probe.normalised]
+    return Rehearsal(
+        compared([probe.glance or probe.first for probe in probes], gallery),
+        compared([probe.first for probe in probes], gallery),
+        compared(normalised, gallery.second) if normalised else None,
+        np.array([gallery.columns.get(probe.writer, -1) for probe in probes]),
+        np.array([probe.rescaled for probe in probes]),
+    )
