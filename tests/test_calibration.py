@@ -98,7 +98,7 @@ def test_what_a_whole_gallery_shares_is_not_new_to_it():
     hands, script = rng.normal(size=(30, 2048)), 3 * np.eye(2048)[0]
     (known, quality), (asked, _) = (writing(hands, 200, rng) for _ in range(2))
     known, asked = (unit(part + script) for part in (known, asked))
-    quality[:, 2:] = 0.91, 0.08
+    quality[:, 2:] = 0.94, 0.08
     among_many, alone = (
         calibrator.assess(Comparison(gallery_of(range(n), known[:n], quality[:n]).scores(asked), quality[:, None]))
         for n in (20, 1)

@@ -196,11 +196,10 @@ class Calibrator:
         return own + np.log(prior * comparison.scores.similarity.shape[1]) - against
 
     def assess(self, first: Comparison, second: Callable[[], Comparison] | None = None) -> Assessment:
-        """`second` gives the look with both sides at one size. It counts where a familiar first leaves doubt."""
+        """`second` gives the look with both sides at one size. It counts where the first leaves doubt."""
         odds, novelty = np.zeros((2, 2, *first.scores.similarity.shape))
         for look, comparison in enumerate((lambda: first, second)):
             doubtful = self._probabilities(odds[0]).max(axis=1, keepdims=True) < CERTAIN
-            doubtful &= novelty[0].max(axis=1, keepdims=True) <= self.most_novel
             if comparison and doubtful.any():
                 columns, logs, novel = self.log_odds(look, comparison())
                 np.put_along_axis(odds[look], columns, np.exp(logs.clip(-50, 50)) * doubtful, axis=1)

@@ -13,16 +13,29 @@ from widtune.data_prep.pictures import Picture
 from widtune.recognition.gallery import Entry
 from widtune.recognition.hands import Hand, hands_on
 from widtune.recognition.identifier import Identifier
+from widtune.recognition.query import GLANCE_INK
 
 
 def read_hands(identifier: Identifier, picture: Picture, *, glancing: bool = True, always: bool = False) -> list[Hand]:
     """The main hand first. A model with no finder takes a page for one hand, unless it is to look `always`."""
     if identifier.finder:
-        picture = identifier.finder(picture)
+        picture = _right_way_up(identifier, picture, identifier.finder(picture))
     looking = identifier.finder or always
     hands = hands_on(identifier, picture, glancing=glancing) if looking else [Hand(identifier, picture)]
     _ = hands[0].query  # A blank page is refused here, where callers skip it.
     return hands
+
+
+def _right_way_up(identifier: Identifier, scan: Picture, found: Picture) -> Picture:
+    """Where the finder turned a page, the embedder has the last word between that way up and its opposite.
+
+    The finder takes many descenders for ascenders. Upside down, any hand is foreign, and so more consistent.
+    """
+    if identifier.embedder is None or np.linalg.solve(scan.to_file, found.to_file)[0, 0] > 0.5:
+        return found
+    page = identifier.query([found.grey]).page.top(2 * GLANCE_INK)
+    turned, opposite = (identifier.embedder(one).consistency for one in (page, page.turned(180)))
+    return found if turned <= opposite else found.turned(180)
 
 
 def one_page(identifier: Identifier, name: str, source: Path | bytes, page: int | None = None) -> tuple[Picture, Hand]:

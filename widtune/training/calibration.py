@@ -154,7 +154,7 @@ def _thresholds(calibrator: Calibrator, rehearsals: Sequence[Rehearsal], sizes: 
 
     def quantiles(ink: float, novelty: float, size: int) -> np.ndarray:
         distance = np.log(inks / ink) ** 2 + (3 * (novelties - novelty)) ** 2 + np.log(counts / size) ** 2
-        return np.quantile(best, 1 - passing, weights=np.exp(2 * (distance.min() - distance)), method="inverted_cdf")
+        return np.quantile(best, 1 - passing, weights=np.exp(distance.min() - distance), method="inverted_cdf")
 
     table = np.clip([quantiles(*knot) for knot in product(INKS, NOVELTIES, sizes)], 1e-20, 1)
     return scipy.special.logit(table).reshape(len(INKS), len(NOVELTIES), len(sizes), -1)

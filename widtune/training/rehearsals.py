@@ -15,17 +15,19 @@ QUERIES = 12
 """Of known writers in each gallery, and as many of strangers."""
 ODD_SHARE = 1 / 3
 """Of the galleries, whose pages were redrawn as from a made-up source."""
-TINT_SHARE = 0.5
+TINT_SHARE = 0.65
 """Of the rest."""
-LONE_SHARE = 0.2
+LONE_SHARE = 0.4
 """Of the galleries, in which the queries' source has only a page or two among those of other collections."""
 PAGES_SHARE = 0.75
 """Of the galleries, which hold each writer's longest sample. The others hold any."""
 PAGE_INK = 100
 """A whole sheet leaves little of its writer to ask about, so no sample counts as longer than this."""
 TINT_AXES = 12
-TINT_STRENGTH = 0.5
-"""Its mean, against the hand's own part of an embedding."""
+TINT_STRENGTH = (-1.2, 1.3)
+"""The mean and deviation of its log, against the hand's own part of an embedding. A book hand has several times that."""
+SAME_TEXT = 0.15
+"""Of the tints, which a page's halves share only in part, as when all writers copied the same words."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,8 @@ class Tint:
     """
 
     def __init__(self, rng: np.random.Generator) -> None:
-        self._rng, self._strength, self._spread = rng, rng.exponential(TINT_STRENGTH), rng.uniform(0.05, 0.4)
+        self._rng, self._strength, self._spread = rng, rng.lognormal(*TINT_STRENGTH), rng.uniform(0.05, 0.4)
+        self._within = rng.random() if rng.random() < SAME_TEXT else 1.0
         self._hands: dict[str, np.ndarray] = {}
 
     def __call__(self, probe: Probe) -> Probe:
@@ -69,7 +72,7 @@ class Tint:
         def tinted(look: Look) -> Look:
             # The noise of a short sample's text drowns what it shares with its script.
             ink = look.quality.ink / np.array([1, 2])
-            whole, half = self._strength * (direction @ direction) * ink / (ink + PAGE_INK)
+            whole, half = self._strength * (direction @ direction) * ink / (ink + PAGE_INK) * (1, self._within)
             vector = unit(np.concatenate([look.vector, unit(direction) * np.sqrt(whole)], dtype=np.float32))
             return Look(vector, look.quality._replace(consistency=(look.quality.consistency + half) / (1 + half)))
 
