@@ -29,7 +29,8 @@ NOVELTIES = (-0.15, 0.15, 0.5, 1.2)
 """And the novelties. The less a page is like known writing, the nearer to even a stranger's odds come."""
 GALLERIES_A_WRITER = 20
 FEW = 4
-UNITS = 24
+MEMBERS, UNITS = 4, 12
+"""A new calibrator averages so many nets, each fitted on half the rehearsals. One alone strays in unknown scripts."""
 MOST_STEPS = 400
 CONFIDENCE = 0.9
 """That a threshold holds its rate, given how few writers it was measured on."""
@@ -57,10 +58,12 @@ def fit_calibrator(
     rehearsals = list(rehearse(unseen, trained, sizes, GALLERIES_A_WRITER * writers, tinting=whole_path))
     novelty = scale.novelty(np.concatenate([rehearsal.first.quality[:, 0] for rehearsal in rehearsals]))
     start = prior or Calibrator(scale, [], float(np.quantile(novelty, 0.998)), largest, 0, [], [], [], [], 0)
+    shown = [rehearsals] if prior else [rehearsals[member % 2 :: 2] for member in range(MEMBERS)]
+    members = [_weights(some, scale, start, writers, seed) for seed, some in enumerate(shown)]
     fitted = replace(
         start,
         scale=scale,
-        weights=_weights(rehearsals, scale, start, writers),
+        weights=_averaged(np.stack(members)).round(5).tolist(),
         most_odds=max(start.most_odds, float(np.log(writers + 1))),
         strangers=writers * whole_path,
     )
@@ -84,7 +87,7 @@ def _scale(probes: Sequence[Probe], prior: Calibrator | None, *, measured: bool)
     return Scale(span, (offset, slope, float(measured)), tuple(lines[1]))
 
 
-def _weights(rehearsals: Sequence[Rehearsal], scale: Scale, start: Calibrator, writers: int) -> list[list[list[float]]]:
+def _weights(rehearsals: Sequence[Rehearsal], scale: Scale, start: Calibrator, writers: int, seed: int) -> np.ndarray:
     """By cross-entropy: the classes of a query are its candidates in each look, and the stranger.
 
     The first look must hold by itself, as a glance and `cluster` take no second. Only rescaled queries need both.
@@ -102,7 +105,7 @@ def _weights(rehearsals: Sequence[Rehearsal], scale: Scale, start: Calibrator, w
         right.append(np.pad(columns == rehearsal.truth[:, None], padding))
     x, offset, truth = (np.concatenate(part, axis=1) for part in (inputs, offsets, right))
     prior = np.array(start.weights or np.zeros((2, UNITS + 1, x.shape[-1] + 1)))
-    first = prior[: len(x)] if start.weights else np.random.default_rng(0).normal(0, 0.2, prior[: len(x)].shape)
+    first = prior[: len(x)] if start.weights else np.random.default_rng(seed).normal(0, 0.2, prior[: len(x)].shape)
     # Places that a small gallery leaves empty are not computed.
     present, found = np.isfinite(offset[0]), np.logical_or.accumulate(truth.any(axis=2))
     queries, x, offset, truth = (
@@ -136,7 +139,14 @@ def _weights(rehearsals: Sequence[Rehearsal], scale: Scale, start: Calibrator, w
     options = {"maxiter": MOST_STEPS, "maxcor": 40}
     fitted = scipy.optimize.minimize(loss, first.ravel(), jac=True, method="L-BFGS-B", tol=1e-6, options=options)
     prior[: len(x)] = fitted.x.reshape(first.shape)
-    return prior.round(5).tolist()
+    return prior
+
+
+def _averaged(members: np.ndarray) -> np.ndarray:
+    """One network with all their units, whose log ratio is the mean of theirs."""
+    units = np.concatenate(members[:, :, :-1], axis=1)
+    units[..., -1] /= len(members)
+    return np.concatenate([units, members[:, :, -1:].mean(axis=0)], axis=1)
 
 
 def _thresholds(calibrator: Calibrator, rehearsals: Sequence[Rehearsal], sizes: list[int], writers: int) -> np.ndarray:
@@ -148,7 +158,9 @@ def _thresholds(calibrator: Calibrator, rehearsals: Sequence[Rehearsal], sizes: 
         best, count = np.maximum(assessment.probabilities.max(axis=1), settled), assessment.odds.shape[1]
         ink = rehearsal.first.quality[:, 0, 0].clip(INKS[0], INKS[-1])
         novelty = assessment.novelty.clip(NOVELTIES[0], NOVELTIES[-1])
-        parts.append(np.stack(np.broadcast_arrays(best, ink, novelty, count))[:, rehearsal.truth < 0])
+        # A stranger at another resolution has only the second look to pass by, and would lower the bar.
+        strangers = (rehearsal.truth < 0) & ~rehearsal.rescaled
+        parts.append(np.stack(np.broadcast_arrays(best, ink, novelty, count))[:, strangers])
     best, inks, novelties, counts = np.concatenate(parts, axis=1)
     passing = scipy.stats.beta.ppf(1 - CONFIDENCE, RATES * writers + 0.5, (1 - RATES) * writers + 0.5)
 

@@ -22,7 +22,7 @@ WIDTHS = (SHORT_WIDTH / 3, SHORT_WIDTH, SHORT_WIDTH, 3 * SHORT_WIDTH)
 """Of the strips that are cut from each part, in writing sizes: a word, a few words, a line."""
 ODD_AREA = 1800
 """The most of a page that is shown from a made-up source, in squares of the writing size."""
-RESCALED = 0.12
+RESCALED = 0.3
 """The share of queries that are taken to come at another resolution than the gallery's, from half to double."""
 
 type Piece = tuple[int, list[np.ndarray]]
