@@ -75,7 +75,8 @@ def clipped_rules(rules: list[Rule], height: int) -> Iterator[Rule]:
 
 def dotted_rules(mask: np.ndarray, kept: np.ndarray) -> np.ndarray | None:
     """The dots that stand in rows, if many like them lie outside what is `kept`. A script's own dots do not."""
-    if np.count_nonzero(mask[::3] & ~kept[::3]) < _LEAST_DOTS:
+    outside = mask[::2, ::2] & ~kept[::2, ::2]
+    if not outside.any() or scipy.ndimage.label(outside[outside.any(axis=1)])[1] < _LEAST_DOTS:
         return None
     labels, count = scipy.ndimage.label(mask)
     rows, columns = np.divmod(np.flatnonzero(mask), mask.shape[1])

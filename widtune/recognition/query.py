@@ -21,8 +21,8 @@ SIZES = 1.32 ** np.arange(-2, 3)
 NORMAL = 2
 MOST_INK, SLOPE_INK = 600, 40
 """Only so much of a page is read again, which bounds the cost. Less than the second shows no slope."""
-GLANCE_INK = 64
-"""About a line. It settles most pages by known writers, at a fraction of their cost."""
+GLANCE_INK, GLANCE_SHARE = 64, 1 / 8
+"""About a line, or on a long page about a word of each. It settles most pages by known writers."""
 LEAST_SKEW = 2.0
 """In degrees. Handwriting slopes as much by itself."""
 
@@ -95,7 +95,7 @@ class Query:
     @cached_property
     def glanced(self) -> Page | None:
         """The middle of every line of a long page, so that a second hand on it has its share."""
-        share = GLANCE_INK / max(1.0, self.page.ink)
+        share = max(GLANCE_INK / max(1.0, self.page.ink), GLANCE_SHARE)
         if share > 0.6 or self.page.characters:
             return None
         ink = np.cumsum(self.page.mask[::4].sum(axis=0))

@@ -25,7 +25,7 @@ PAGE_INK = 100
 """A whole sheet leaves little of its writer to ask about, so no sample counts as longer than this."""
 TINT_AXES = 12
 TINT_STRENGTH = (-1.2, 1.3)
-"""The mean and deviation of its log, against the hand's own part of an embedding. A book hand has several times that."""
+"""The mean and deviation of its log, against the hand's own part of an embedding. A book hand has far more."""
 SAME_TEXT = 0.15
 """Of the tints, which a page's halves share only in part, as when all writers copied the same words."""
 
