@@ -87,6 +87,13 @@ def test_a_similarity_that_speaks_for_one_hand_in_a_word_speaks_against_it_in_a_
     assert pair(calibrator, 0.25, 6, 0.045).odds > 1 > pair(calibrator, 0.25, 200, 0.36).odds
 
 
+@pytest.mark.parametrize("consistency", [0.05, 0.3])
+def test_a_higher_similarity_never_lowers_the_odds(calibrator, consistency):
+    for fitted in (calibrator, base_model().calibrator):
+        odds = [pair(fitted, similarity, 80, consistency).odds.item() for similarity in np.linspace(0, 1, 21)]
+        assert odds == sorted(odds) and odds[-1] > 10
+
+
 def test_two_samples_unlike_all_that_was_seen_are_not_thereby_alike(calibrator):
     usual, odd = (pair(calibrator, 0.9, 200, consistency) for consistency in (0.36, 0.999))
     assert usual.familiar and usual.odds > 100
@@ -95,17 +102,17 @@ def test_two_samples_unlike_all_that_was_seen_are_not_thereby_alike(calibrator):
 
 def test_what_a_whole_gallery_shares_is_not_new_to_it():
     rng, calibrator = np.random.default_rng(0), base_model().calibrator
-    hands, script = rng.normal(size=(30, 2048)), 3 * np.eye(2048)[0]
+    hands, script = rng.normal(size=(30, 2048)), 4 * np.eye(2048)[0]
     (known, quality), (asked, _) = (writing(hands, 200, rng) for _ in range(2))
     known, asked = (unit(part + script) for part in (known, asked))
-    quality[:, 2:] = 0.94, 0.08
+    quality[:, 2:] = 0.946, 0.08
     among_many, alone = (
         calibrator.assess(Comparison(gallery_of(range(n), known[:n], quality[:n]).scores(asked), quality[:, None]))
         for n in (20, 1)
     )
     assert not alone.familiar.any() and among_many.familiar.all()
     assert (among_many.probabilities[:20].argmax(axis=1) == range(20)).all()
-    assert among_many.probabilities[20:].max() < 0.5 < np.median(among_many.probabilities[:20].max(axis=1))
+    assert 10 * among_many.probabilities[20:].max() < among_many.probabilities[:20].max(axis=1).min()
 
 
 def grouped(hands, script=0.0):

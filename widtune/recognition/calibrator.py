@@ -21,6 +21,8 @@ RATES = np.array([0, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5,
 """The stranger rates that thresholds are stored for."""
 CERTAIN = 0.9
 """A look that gives a writer this probability needs no further one."""
+OTHER_RESOLUTION = 0.5
+"""The odds, beforehand, that a query is not at the scale of its writer's pages. They weigh the second look."""
 FADE = 4.0
 """Little evidence is left of samples whose halves differ half as much as any that were seen."""
 
@@ -78,6 +80,10 @@ def cohort_score(similarity: np.ndarray) -> np.ndarray:
     """From similarities to a cohort's writers. The best is passed over, since it may be the sample's own."""
     nearest = -np.sort(-similarity, axis=-1)[..., 1 : NEIGHBOURS + 1]
     return nearest.sum(axis=-1) / max(1, nearest.shape[-1])
+
+
+RISING, FALLING = [1, 2, 5], [3]
+"""The places among the `terms` of a writer's own score, and of their best rival's. Odds can move only that way."""
 
 
 def terms(comparison: Comparison, scale: Scale, most_writers: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -159,8 +165,7 @@ class Assessment(NamedTuple):
 @dataclass(frozen=True)
 class Calibrator:
     scale: Scale
-    weights: list[list[list[float]]]
-    """Of the first look and of the second."""
+    weights: list[list[float]]
     most_novel: float
     """Beyond this excess of consistency in both samples, nothing was seen."""
     most_writers: int
@@ -176,11 +181,11 @@ class Calibrator:
     """The writers whom the thresholds were measured on, with this model's net and along the whole path."""
     errors: list[ErrorRates] = field(default_factory=list)
 
-    def log_odds(self, look: int, comparison: Comparison) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def log_odds(self, comparison: Comparison) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The columns of the likeliest writers, their log odds against a stranger, and whether each is familiar."""
         columns, inputs, novelty = terms(comparison, self.scale, self.most_writers)
         count = comparison.scores.similarity.shape[1]
-        ratio, _ = log_ratios(np.array(self.weights[look], np.float32), inputs)
+        ratio, _ = log_ratios(np.array(self.weights, np.float32), inputs)
         if not self.scale.consistency[2]:  # A migrated model goes on ranking its writers by their plain scores.
             order = np.argsort(-np.take_along_axis(comparison.scores.similarity, columns, axis=1))
             np.put_along_axis(ratio, order, -np.sort(-ratio), axis=1)
@@ -190,7 +195,7 @@ class Calibrator:
 
     def first_log_odds(self, comparison: Comparison, prior: float) -> np.ndarray:
         """For each query, that it is by the first writer, who has this share of the odds of all known ones."""
-        columns, logs, _ = self.log_odds(0, comparison)
+        columns, logs, _ = self.log_odds(comparison)
         against = np.logaddexp.reduce(np.where(columns == 0, 0, logs), axis=1)
         own = np.where(columns == 0, logs, -np.inf).max(axis=1)
         return own + np.log(prior * comparison.scores.similarity.shape[1]) - against
@@ -198,12 +203,12 @@ class Calibrator:
     def assess(self, first: Comparison, second: Callable[[], Comparison] | None = None) -> Assessment:
         """`second` gives the look with both sides at one size. It counts where the first leaves doubt."""
         odds, novelty = np.zeros((2, 2, *first.scores.similarity.shape))
-        for look, comparison in enumerate((lambda: first, second)):
-            doubtful = self._probabilities(odds[0]).max(axis=1, keepdims=True) < CERTAIN
-            if comparison and doubtful.any():
-                columns, logs, novel = self.log_odds(look, comparison())
-                np.put_along_axis(odds[look], columns, np.exp(logs.clip(-50, 50)) * doubtful, axis=1)
-                np.put_along_axis(novelty[look], columns, novel, axis=1)
+        odds[0], novelty[0] = self._by_writer(first)
+        doubtful = self._probabilities(odds[0]).max(axis=1, keepdims=True) < CERTAIN
+        if second and doubtful.any():
+            odds[1], novelty[1] = self._by_writer(second())
+            # A pair that is unfamiliar as scanned gets no other chance.
+            odds[1] *= OTHER_RESOLUTION * doubtful * (novelty[0] <= self.most_novel)
         total, rows = odds.sum(axis=0), np.arange(odds.shape[1])
         best = total.argmax(axis=1)
         look = odds[:, rows, best].argmax(axis=0)
@@ -228,6 +233,12 @@ class Calibrator:
     def shows(self, rate: float, writers: int) -> bool:
         """Whether enough strangers were seen for this rate. A larger gallery than theirs gives each more chances."""
         return rate * min(1, self.sizes[-1] / writers) * (self.strangers + 1) >= 1
+
+    def _by_writer(self, comparison: Comparison) -> np.ndarray:
+        """The odds, and the novelty. Both are zero for all but the likeliest writers."""
+        (columns, logs, novelty), table = self.log_odds(comparison), np.zeros((2, *comparison.scores.similarity.shape))
+        np.put_along_axis(table, columns[None], np.stack([np.exp(logs.clip(-50, 50)), novelty]), axis=2)
+        return table
 
     @cached_property
     def _table(self) -> np.ndarray:

@@ -9,8 +9,9 @@ import scipy
 
 from widtune.data_prep.splits import group
 from widtune.recognition.calibrator import (
-    CANDIDATES,
+    FALLING,
     RATES,
+    RISING,
     Calibrator,
     ErrorRates,
     Scale,
@@ -79,7 +80,7 @@ def fit_calibrator(
 
 
 def _scale(probes: Sequence[Probe], prior: Calibrator | None, *, measured: bool) -> Scale:
-    ink, _, consistency, cohort = np.array([p.first.quality for p in probes if not (p.source or p.rescaled)]).T
+    ink, _, consistency, cohort = np.array([p.first.quality for p in probes if not p.source]).T
     span = prior.scale.ink if prior else tuple(np.quantile(ink, [0.02, 0.99]).tolist())
     amounts = np.stack([np.ones(len(ink)), np.log(ink.clip(*span))], axis=1)
     lines = np.linalg.lstsq(amounts, np.stack([consistency_logit(consistency), cohort], axis=1))[0].T.tolist()
@@ -88,65 +89,48 @@ def _scale(probes: Sequence[Probe], prior: Calibrator | None, *, measured: bool)
 
 
 def _weights(rehearsals: Sequence[Rehearsal], scale: Scale, start: Calibrator, writers: int, seed: int) -> np.ndarray:
-    """By cross-entropy: the classes of a query are its candidates in each look, and the stranger.
-
-    The first look must hold by itself, as a glance and `cluster` take no second. Only rescaled queries need both.
-    """
-    inputs, offsets, right = [], [], []
-    as_scanned = ~np.concatenate([rehearsal.rescaled for rehearsal in rehearsals])
-    for rehearsal in rehearsals:
-        count = rehearsal.first.scores.similarity.shape[1]
-        columns, rows, _ = map(
-            np.stack, zip(*(terms(look, scale, start.most_writers) for look in rehearsal.looks), strict=True)
-        )
-        padding = ((0, 0), (0, 0), (0, CANDIDATES - columns.shape[2]))
-        inputs.append(np.pad(rows, (*padding, (0, 0))))
-        offsets.append(np.pad(np.full(columns.shape, -np.log(count), np.float32), padding, constant_values=-np.inf))
-        right.append(np.pad(columns == rehearsal.truth[:, None], padding))
-    x, offset, truth = (np.concatenate(part, axis=1) for part in (inputs, offsets, right))
-    prior = np.array(start.weights or np.zeros((2, UNITS + 1, x.shape[-1] + 1)))
-    first = prior[: len(x)] if start.weights else np.random.default_rng(seed).normal(0, 0.2, prior[: len(x)].shape)
-    # Places that a small gallery leaves empty are not computed.
-    present, found = np.isfinite(offset[0]), np.logical_or.accumulate(truth.any(axis=2))
-    queries, x, offset, truth = (
-        np.nonzero(present)[0],
-        np.ascontiguousarray(x[:, present]),
-        offset[:, present],
-        truth[:, present],
-    )
+    """By cross-entropy: the classes of a query are its candidates and the stranger. Each look counts by itself."""
+    looks = [(look, rehearsal.truth) for rehearsal in rehearsals for look in rehearsal.looks]
+    parts = []
+    for look, truth in looks:
+        columns, inputs, _ = terms(look, scale, start.most_writers)
+        offset = np.full(columns.size, -np.log(look.scores.similarity.shape[1]), np.float32)
+        right, counts = columns == truth[:, None], np.full(len(columns), columns.shape[1])
+        parts.append((inputs.reshape(columns.size, -1), offset, right.ravel(), ~right.any(axis=1), counts))
+    x, offset, right, absent, counts = map(np.concatenate, zip(*parts, strict=True))
+    queries = np.arange(len(counts)).repeat(counts)
+    prior = np.array(start.weights or np.zeros((UNITS + 1, x.shape[-1] + 1)))
+    first = prior if start.weights else np.random.default_rng(seed).normal(0, 0.2, prior.shape)
     penalty = PENALTY / writers if start.weights else DECAY / writers**2
 
     def loss(free: np.ndarray) -> tuple[float, np.ndarray]:
-        weights = free.reshape(first.shape).astype(np.float32)
-        ratios, hidden = zip(*map(log_ratios, weights, x, strict=True), strict=True)
+        weights, change = free.reshape(prior.shape).astype(np.float32), free.reshape(prior.shape) - prior
+        ratios, units = log_ratios(weights, x)
         odds = np.exp((ratios + offset).clip(-60, 60))
-        cost, errors = 0.0, np.zeros_like(odds)
-        for looks, counted in ((len(x), np.ones(len(as_scanned))), (1, as_scanned)):
-            everyone = np.bincount(queries, odds[:looks].sum(axis=0)) + 1
-            own = np.bincount(queries, (odds * truth)[:looks].sum(axis=0)) + ~found[looks - 1]
-            share = counted / (2 * len(own))
-            cost += np.log(everyone / own) @ share
-            errors[:looks] += odds[:looks] * (1 / everyone[queries] - truth[:looks] / own[queries]) * share[queries]
-        change = free.reshape(first.shape) - prior[: len(x)]
+        everyone, own = np.bincount(queries, odds) + 1, np.bincount(queries, odds * right) + absent
+        error = ((odds / everyone[queries] - right) / len(own)).astype(np.float32)
         slope = 2 * penalty * change
-        for look, (error, units) in enumerate(zip(errors, hidden, strict=True)):
-            weighted = error[:, None] * x[look]
-            slope[look, :-1, :-1] += weights[look, :-1, -1:] * ((1 - units**2).T @ weighted)
-            slope[look, :-1, -1] += error @ units
-            slope[look, -1, :-1] += error @ x[look]
-        return cost + penalty * np.square(change).sum(), slope.ravel()
+        slope[:-1, :-1] += weights[:-1, -1:] * ((1 - units**2).T @ (error[:, None] * x))
+        slope[:-1, -1] += error @ units
+        slope[-1, :-1] += error @ x
+        return np.log(everyone / own).mean() + penalty * np.square(change).sum(), slope.ravel()
 
-    options = {"maxiter": MOST_STEPS, "maxcor": 40}
-    fitted = scipy.optimize.minimize(loss, first.ravel(), jac=True, method="L-BFGS-B", tol=1e-6, options=options)
-    prior[: len(x)] = fitted.x.reshape(first.shape)
-    return prior
+    # Left free, a net may count a score higher than any that it saw against the writer.
+    low, high = np.full(prior.shape, -np.inf), np.full(prior.shape, np.inf)
+    low[:, [*RISING, -1]] = high[:, FALLING] = 0
+    first = np.where(first.clip(low, high) == first, first, -first)
+    bounds, options = scipy.optimize.Bounds(low.ravel(), high.ravel()), {"maxiter": MOST_STEPS, "maxcor": 40}
+    fitted = scipy.optimize.minimize(
+        loss, first.ravel(), jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6, options=options
+    )
+    return fitted.x.reshape(prior.shape)
 
 
 def _averaged(members: np.ndarray) -> np.ndarray:
     """One network with all their units, whose log ratio is the mean of theirs."""
-    units = np.concatenate(members[:, :, :-1], axis=1)
-    units[..., -1] /= len(members)
-    return np.concatenate([units, members[:, :, -1:].mean(axis=0)], axis=1)
+    units = np.concatenate(members[:, :-1])
+    units[:, -1] /= len(members)
+    return np.vstack([units, members[:, -1].mean(axis=0)])
 
 
 def _thresholds(calibrator: Calibrator, rehearsals: Sequence[Rehearsal], sizes: list[int], writers: int) -> np.ndarray:
@@ -158,9 +142,7 @@ def _thresholds(calibrator: Calibrator, rehearsals: Sequence[Rehearsal], sizes: 
         best, count = np.maximum(assessment.probabilities.max(axis=1), settled), assessment.odds.shape[1]
         ink = rehearsal.first.quality[:, 0, 0].clip(INKS[0], INKS[-1])
         novelty = assessment.novelty.clip(NOVELTIES[0], NOVELTIES[-1])
-        # A stranger at another resolution has only the second look to pass by, and would lower the bar.
-        strangers = (rehearsal.truth < 0) & ~rehearsal.rescaled
-        parts.append(np.stack(np.broadcast_arrays(best, ink, novelty, count))[:, strangers])
+        parts.append(np.stack(np.broadcast_arrays(best, ink, novelty, count))[:, rehearsal.truth < 0])
     best, inks, novelties, counts = np.concatenate(parts, axis=1)
     passing = scipy.stats.beta.ppf(1 - CONFIDENCE, RATES * writers + 0.5, (1 - RATES) * writers + 0.5)
 

@@ -22,8 +22,6 @@ WIDTHS = (SHORT_WIDTH / 3, SHORT_WIDTH, SHORT_WIDTH, 3 * SHORT_WIDTH)
 """Of the strips that are cut from each part, in writing sizes: a word, a few words, a line."""
 ODD_AREA = 1800
 """The most of a page that is shown from a made-up source, in squares of the writing size."""
-RESCALED = 0.3
-"""The share of queries that are taken to come at another resolution than the gallery's, from half to double."""
 
 type Piece = tuple[int, list[np.ndarray]]
 
@@ -38,7 +36,6 @@ class Probe:
     first: Look
     normalised: Look | None = None
     """Where the model takes a second look."""
-    rescaled: bool = False
     glance: Look | None = None
 
 
@@ -56,15 +53,12 @@ def read_probes(model: Identifier, samples: Sequence[Sample], odd: Sequence[Sour
         for place, source in enumerate((PLAIN, *odd)):
             shown = [_lighter(pieces[at], size) for at in _some(pieces, rng)] if place else pieces
             for parts, images in shown if rng.random() < source.share else ():
-                rescaled = redrawable and model.preparation.follow_size and rng.random() < RESCALED
                 # The first part shows the scans as they are.
-                if redrawable and (place or rescaled or not parts & 1):
-                    images = [
-                        source(ink_mask(images[0], found=found), size, rng, 2 ** rng.uniform(-1, 1) if rescaled else 1)
-                    ]
+                if redrawable and (place or not parts & 1):
+                    images = [source(ink_mask(images[0], found=found), size, rng)]
                 with suppress(WidtuneError):  # A word may be too slight to count as writing.
                     query = model.query(images)
-                    probes.append(Probe(writer, place, parts, query.first, query.normalised, rescaled, query.glance))
+                    probes.append(Probe(writer, place, parts, query.first, query.normalised, query.glance))
         return probes
 
     return list(chain.from_iterable(in_threads(of_writer, enumerate(by_writer))))

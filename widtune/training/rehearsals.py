@@ -24,10 +24,8 @@ PAGES_SHARE = 0.75
 PAGE_INK = 100
 """A whole sheet leaves little of its writer to ask about, so no sample counts as longer than this."""
 TINT_AXES = 12
-TINT_STRENGTH = (-1.2, 1.3)
+TINT_STRENGTH = (-1.2, 1.2)
 """The mean and deviation of its log, against the hand's own part of an embedding. A book hand has far more."""
-SAME_TEXT = 0.15
-"""Of the tints, which a page's halves share only in part, as when all writers copied the same words."""
 
 
 @dataclass(frozen=True)
@@ -40,8 +38,6 @@ class Rehearsal:
     second: Comparison | None
     truth: np.ndarray
     """The column of each query's writer, or -1 for a stranger."""
-    rescaled: np.ndarray
-    """Whether each query came at another resolution."""
     foreign: bool = False
     """The queries are redrawn or tinted."""
 
@@ -62,7 +58,6 @@ class Tint:
 
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng, self._strength, self._spread = rng, rng.lognormal(*TINT_STRENGTH), rng.uniform(0.05, 0.4)
-        self._within = rng.random() if rng.random() < SAME_TEXT else 1.0
         self._hands: dict[str, np.ndarray] = {}
 
     def __call__(self, probe: Probe) -> Probe:
@@ -72,7 +67,7 @@ class Tint:
         def tinted(look: Look) -> Look:
             # The noise of a short sample's text drowns what it shares with its script.
             ink = look.quality.ink / np.array([1, 2])
-            whole, half = self._strength * (direction @ direction) * ink / (ink + PAGE_INK) * (1, self._within)
+            whole, half = self._strength * (direction @ direction) * ink / (ink + PAGE_INK)
             vector = unit(np.concatenate([look.vector, unit(direction) * np.sqrt(whole)], dtype=np.float32))
             return Look(vector, look.quality._replace(consistency=(look.quality.consistency + half) / (1 + half)))
 
@@ -87,13 +82,13 @@ def rehearse(
     rng = np.random.default_rng(0)
     names, writers = np.unique([probe.writer for probe in probes], return_inverse=True)
     collections = np.unique([name.rpartition("/")[0] for name in names], return_inverse=True)[1]
-    sources, parts, rescaled = np.array([(probe.source, probe.parts, probe.rescaled) for probe in probes]).T
+    sources, parts = np.array([(probe.source, probe.parts) for probe in probes]).T
     pool = _gallery(probes)
     length = np.minimum(pool.quality[:, 0], PAGE_INK)
 
     def one_each(source: int, pages: bool) -> np.ndarray:
         """For each writer, the row of a probe from that source to enroll, or -1."""
-        rows, chosen = np.flatnonzero((sources == source) & (rescaled == 0)), np.full(len(names), -1)
+        rows, chosen = np.flatnonzero(sources == source), np.full(len(names), -1)
         rows = rows[np.argsort(rng.random(len(rows)) * (length[rows] ** 2 if pages else 1))]
         chosen[writers[rows]] = rows
         return chosen
@@ -154,5 +149,4 @@ def ask(probes: Sequence[Probe], gallery: Gallery) -> Rehearsal:
         compared([probe.first for probe in probes], gallery),
         compared(normalised, gallery.second) if normalised else None,
         np.array([gallery.columns.get(probe.writer, -1) for probe in probes]),
-        np.array([probe.rescaled for probe in probes]),
     )

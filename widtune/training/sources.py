@@ -27,10 +27,10 @@ class Source:
     slant: float = 0.0
     printed: Literal["dots", "text", "stamps"] | None = None
 
-    def __call__(self, ink: np.ndarray, size: float, rng: np.random.Generator, zoom: float = 1.0) -> np.ndarray:
+    def __call__(self, ink: np.ndarray, size: float, rng: np.random.Generator) -> np.ndarray:
         """A mask of writing about `size` high, as a grey page from this source and from another day."""
         larger, wider, slant, pen = rng.normal(0, DAY)
-        zoom *= self.zoom * np.exp(larger)
+        zoom = self.zoom * np.exp(larger)
         zooms = zoom, zoom * self.width * np.exp(wider)
         pixels = redrawn(ink.view(np.uint8) * 255, zooms, max(-0.6, self.pen + pen), self.slant + slant)
         image = Image.fromarray(np.where(pixels < 128, np.uint8(255), np.uint8(0)))
