@@ -14,8 +14,8 @@ from support import widtune
 from widtune import api
 from widtune.api import WidtuneError
 from widtune.data_prep.synthetic import write_collection
-from widtune.recognition.clustering import Similarities
-from widtune.recognition.gallery import Gallery
+from widtune.recognition.clustering import DISCOUNT, Similarities
+from widtune.recognition.gallery import Gallery, Quality
 from widtune.reports.groups import groups_report
 
 AWKWARD = '=<b>"Zoë", </script>'
@@ -50,8 +50,11 @@ def write(path, rows):
 def test_every_pair_is_found_in_the_condensed_table():
     codes = np.random.default_rng(0).integers(-99, 99, (2, 7, 30), np.int8)
     vectors = codes / np.linalg.norm(codes, axis=-1, keepdims=True)
-    similarities = Similarities.of(Gallery([None] * 7, codes[0], None, (codes[1], None)))
-    np.testing.assert_allclose(list(map(similarities.row, range(7))), (vectors @ vectors.mT).max(axis=0), atol=1e-5)
+    quality = np.array([Quality(size=size) for size in [20] * 6 + [40]])
+    similarities = Similarities.of(Gallery([None] * 7, codes[0], quality, (codes[1], quality)))
+    expected, normalised = vectors @ vectors.mT
+    expected[6] = expected[:, 6] = np.maximum(expected[6], DISCOUNT * normalised[6])
+    np.testing.assert_allclose(list(map(similarities.row, range(7))), expected, atol=1e-5)
 
 
 def test_a_box_at_several_resolutions_is_sorted_and_searched_by_hand(page, tmp_path):
@@ -146,7 +149,6 @@ def test_groups_are_named_merged_and_split_by_keyboard_and_saved(box, tab, tmp_p
 
 def test_a_report_of_two_thousand_pages_shows_the_most_doubtful_group_first(tab, tmp_path):
     from widtune.data_prep.records import encode_page
-    from widtune.recognition.gallery import Gallery
 
     rng = np.random.default_rng(0)
     codes = rng.integers(-60, 60, (500, 256)).repeat(4, axis=0) + rng.integers(-30, 30, (2000, 256))

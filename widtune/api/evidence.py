@@ -22,6 +22,7 @@ from widtune.data_prep.samples import Sample as File
 from widtune.environment import is_light
 from widtune.evaluation.corpus import Corpus
 from widtune.recognition import verification
+from widtune.recognition.clustering import of_pairs
 from widtune.recognition.gallery import Gallery
 from widtune.recognition.identifier import Identifier
 from widtune.recognition.query import Query
@@ -89,7 +90,8 @@ def retrieve(
     vectors = [look.vector for look in (query.first, query.normalised) if look]
 
     def likeness(row: Gallery) -> float:
-        return round(max((view.vectors() @ own).item() for view, own in zip(row.views, vectors, strict=True)), 4)
+        products = [view.vectors() @ own for view, own in zip(row.views, vectors, strict=True)]
+        return round(of_pairs(products, row.quality[:, 1] / query.page.size).item(), 4)
 
     rows: list[dict[str, Any]] = [
         {"image": str(page.file.path), "page": page.number, "likeness": likeness(page.row)} for page in pages

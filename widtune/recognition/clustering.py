@@ -4,7 +4,7 @@ A fork is tested as in `identify`. Pages of each side are asked about, with the 
 every page outside the fork as another. So a collection's own impostors set the bar, whatever its script or source.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +18,15 @@ ASKED = 4
 """Pages of each side of a fork."""
 RIVALS = 12
 """Pages outside it, which show what all have in common."""
-CHUNK = 1024
+CHUNK = 512
+FAR, DISCOUNT = 1.5, 0.85
+"""Writing that differs so much in size may be at two resolutions. At one size, strangers too are more alike."""
+
+
+def of_pairs(products: Sequence[np.ndarray], size_ratios: np.ndarray) -> np.ndarray:
+    """The similarity of pages, from the products of their vectors in each of their views."""
+    far = (size_ratios > FAR) | (size_ratios < 1 / FAR)
+    return np.where(far & (len(products) > 1), np.maximum(products[0], DISCOUNT * products[-1]), products[0])
 
 
 @dataclass(frozen=True)
@@ -30,15 +38,12 @@ class Similarities:
 
     @classmethod
     def of(cls, pages: Gallery) -> Similarities:
-        """As scanned or at one size, whichever makes a pair more alike: a box may be at several resolutions."""
-        count = len(pages.entries)
-        condensed = np.full(count * (count - 1) // 2, 2.0)
-        for view in pages.views:
-            vectors, end = view.vectors(), 0
-            for start in range(0, count, CHUNK):
-                for place, row in enumerate(vectors[start : start + CHUNK] @ vectors[start:].T, 1):
-                    pairs = condensed[end : (end := end + len(row) - place)]
-                    np.minimum(pairs, (1 - row[place:]).clip(0), out=pairs)
+        count, views = len(pages.entries), [view.vectors() for view in pages.views]
+        condensed, end, sizes = np.empty(count * (count - 1) // 2), 0, pages.quality[:, 1]
+        for start in range(0, count, CHUNK):
+            products = [vectors[start : start + CHUNK] @ vectors[start:].T for vectors in views]
+            for place, row in enumerate(of_pairs(products, sizes[start : start + CHUNK, None] / sizes[start:]), 1):
+                condensed[end : (end := end + len(row) - place)] = (1 - row[place:]).clip(0)
         return cls(condensed, count)
 
     def row(self, page: int) -> np.ndarray:
