@@ -33,7 +33,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("fonts", type=Path)
-    parser.add_argument("--steps", type=int, default=8300)
+    parser.add_argument("--steps", type=int, default=13_300)
     parser.add_argument("--out", type=Path, default=BASE_FILE)
     arguments = parser.parse_args()
     wills, forms = (
