@@ -167,7 +167,8 @@ def test_pairs_at_two_resolutions_are_matched_by_verify_and_by_evaluate(home, pa
 def test_promote_refuses_a_worse_model_and_one_that_loses_writers(searched, page):
     session, model = Session(searched), production(searched)
     first = session.registry.resolve("demo")
-    shuffled = replace(model.gallery, codes=np.random.default_rng(0).permutation(model.gallery.codes))
+    order = np.random.default_rng(0).permutation(len(model.gallery.entries))
+    shuffled = replace(model.gallery.take(order), entries=model.gallery.entries)
     derive(session, replace(first, tags={**first.tags, "net": "other"}), replace(model, gallery=shuffled), "search")
     with pytest.raises(WidtuneError, match="worse than production"):
         api.promote("demo")
