@@ -45,6 +45,7 @@ def test_each_suspect_gets_one_ratio_and_the_report_has_them(suspects, page, tmp
     digests = [hashlib.sha256(file.read_bytes()).hexdigest() for file in (page(1), *suspects.rglob("*.png"))]
     for text in (case["suspects"][2]["sentence"][:90], "None of these", "Known writers left unnamed", *digests):
         assert text in report
+    assert "The likeliest writer is <strong>writer-001" in report and "itself among the known pages" not in report
     assert "None of these" in widtune("verify", page(1), "--known", suspects).stdout
 
 
@@ -56,6 +57,15 @@ def test_a_copy_is_called_one(page, tmp_path, change):
     original, copy = page(1, name="known/1/a.png"), page(1, name="copy.jpg", change=change)
     for result in (api.verify(original, copy), api.verify(copy, known=tmp_path / "known")["suspects"][0]):
         assert (result["likelihood_ratio"], result["copy"], "a copy" in result["sentence"]) == (None, True, True)
+
+
+def test_a_case_report_opens_with_whose_page_was_copied_or_with_no_name(suspects, page, tmp_path):
+    for image, opening in (
+        (suspects / "writer-002/page-01.png", "pages of writer-002</"),
+        (page(7), "No writer is named"),
+    ):
+        api.explain(image, known=suspects, out=tmp_path / "case.html")
+        assert opening in (tmp_path / "case.html").read_text()
 
 
 def test_a_strangers_heat_map_is_pale(home):

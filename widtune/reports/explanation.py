@@ -15,7 +15,7 @@ from widtune.recognition.identifier import Answer, Identifier
 from widtune.recognition.matching import credit_map, most_alike, passages_of
 from widtune.recognition.pages import Page
 from widtune.recognition.query import Query
-from widtune.recognition.verification import STRENGTHS
+from widtune.recognition.verification import STRENGTHS, Case
 from widtune.reports.templates import render
 
 CANDIDATES = 3
@@ -31,6 +31,7 @@ def explanation(
     scan: Picture,
     hand: Hand,
     references: Callable[[Sequence[str]], Mapping[str, list[Query]]],
+    case: Case | None,
     **facts: Any,
 ) -> tuple[str, Answer]:
     """The HTML, and the answer that it explains. `references` gives the known pages of some writers."""
@@ -52,7 +53,8 @@ def explanation(
     template = (gallery.second if verdict.resized else gallery).template(answer["candidates"][0]["writer"])
     heat = heat_map(page, credit_map(embedder, page, template))
     facts |= {"found": marked(scan, hand.picture, (1000, 1000)), "hands": hand.picture.hands}
-    facts |= {"scale": STRENGTHS}
+    facts |= {"case": case, "scale": STRENGTHS}
+    facts |= {"copies": [suspect["writer"] for suspect in case["suspects"] if suspect.get("copy")] if case else []}
     html = render("explanation.html", answer=answer, candidates=candidates, heat=heat, model=identifier, **facts)
     return html, answer
 
