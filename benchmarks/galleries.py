@@ -6,7 +6,7 @@ Every figure comes through the calls that `identify --known` and `verify` make. 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import chain, combinations
 from pathlib import Path
 
@@ -155,13 +155,15 @@ def pairs(label: str, chosen: Iterable[tuple[Page, Page]], most: int = 1500) -> 
 
 def lone_page(label: str, others: Identifier, collection: Sequence[Page]) -> None:
     """Each writer's first page in turn is the only one of its kind in a gallery. The other writers are strangers."""
-    firsts, named = {page.writer: page for page in reversed(collection)}, []
-    rng = np.random.default_rng(0)
-    for page in rng.permutation(list(firsts.values()))[:LEAST_DRAWS]:
-        model = with_pages(others, [page])
-        unknown = rng.permutation([one for one in collection if one.writer != page.writer])[:30]
-        named += [names(model, one, [0.05])[0] is not None for one in unknown]
-    print(f"{label}: {np.mean(named):.1%} of {len(named)} strangers named", flush=True)
+    firsts, rng, shares = {page.writer: page for page in reversed(collection)}, np.random.default_rng(0), []
+    for size in (1, 3, 30, len(others.writers)):
+        named = []
+        for page in rng.permutation(list(firsts.values()))[:LEAST_DRAWS]:
+            model = with_pages(others.among(rng.permutation(others.writers)[:size].tolist()), [page])
+            unknown = rng.permutation([one for one in collection if one.writer != page.writer])[:30]
+            named += [name is not None for (name,) in in_threads(partial(names, model, rates=[0.05]), unknown)]
+        shares.append(f"beside {size}, {np.mean(named):.1%}")
+    print(f"{label}: of {len(named)} strangers named, {'; '.join(shares)}", flush=True)
 
 
 def iam(data: Path) -> tuple[list[Page], dict[str, list[Page]]]:
@@ -192,8 +194,9 @@ def sources(data: Path, _: Path) -> None:
         ("medieval", pages(folder_rows(data / "open" / "medieval")[::4], NO_LAYOUT)),
         ("copiste", pages(copiste[:30], NO_LAYOUT)),
         ("csafe", pages(folder_rows(data / "csafe"))),
+        ("arabic", pages(arabic_rows(data)[:120])),
     ):
-        lone_page(f"One page of {label} beside iam287", others, collection)
+        lone_page(f"One page of {label} among writers of iam287", others, collection)
     pairs("wills", combinations(wills, 2))
 
 

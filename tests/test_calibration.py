@@ -1,5 +1,6 @@
 """The gallery and the calibrator alone, on drawn embeddings, where strangers can be had by the thousand."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -62,10 +63,10 @@ def test_the_rate_of_naming_strangers_is_held_and_used_across_its_whole_range(ca
     for ink in (8, 30, 200):
         best = asked(calibrator, size, ink, False, rng)[0].max(axis=1)
         for rate in (0.01, 0.05, 0.2, 0.5, 0.99):
-            named = np.mean(best >= calibrator.threshold(rate, ink, 0, size))
+            named = np.mean(best >= calibrator.threshold(rate, ink, 0, 0, size))
             assert rate / 2 - 0.1 <= named <= rate + 2 * np.sqrt(rate * (1 - rate) / 110), (ink, rate)
     probabilities, truth = asked(calibrator, size, 200, True, rng)
-    assert np.mean(probabilities[np.arange(len(truth)), truth] >= calibrator.threshold(0.05, 200, 0, size)) > 0.99
+    assert np.mean(probabilities[np.arange(len(truth)), truth] >= calibrator.threshold(0.05, 200, 0, 0, size)) > 0.99
 
 
 def test_probabilities_match_how_often_they_come_true(calibrator):
@@ -113,6 +114,14 @@ def test_what_a_whole_gallery_shares_is_not_new_to_it():
     assert not alone.familiar.any() and among_many.familiar.all()
     assert (among_many.probabilities[:20].argmax(axis=1) == range(20)).all()
     assert 10 * among_many.probabilities[20:].max() < among_many.probabilities[:20].max(axis=1).min()
+
+
+@pytest.mark.parametrize("others", [1, 3, 30])
+def test_writers_in_another_script_do_not_make_a_weak_likeness_to_a_lone_page_a_name(others):
+    model, axes, quality = base_model(), np.eye(others + 2), [Quality(100, LETTER, 0.21, 0.06)]
+    model = replace(model, gallery=gallery_of(range(others + 1), axes[:-1], quality * (others + 1)))
+    rows = (gallery_of([0], (like * axes[:1] + np.sqrt(1 - like**2) * axes[-1]), quality) for like in (0.23, 0.5))
+    assert [model.answer(model.judge_row(row), 1)["writer"] for row in rows] == [None, "0000"]
 
 
 def grouped(hands, script=0.0):

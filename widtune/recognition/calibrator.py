@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from widtune.recognition.gallery import Scores, without_shared
 
@@ -82,14 +83,34 @@ def cohort_score(similarity: np.ndarray) -> np.ndarray:
     return nearest.sum(axis=-1) / max(1, nearest.shape[-1])
 
 
-RISING, FALLING = [1, 2, 5], [3]
-"""The places among the `terms` of a writer's own score, and of their best rival's. Odds can move only that way."""
+class Terms(NamedTuple):
+    """The network's inputs for a query and a candidate, each at about unit size. Stored weights are in this order."""
+
+    bias: ArrayLike
+    score: ArrayLike
+    """With what the gallery shares projected out."""
+    disattenuated_score: ArrayLike
+    best_rival: ArrayLike
+    near_rivals: ArrayLike
+    similarity: ArrayLike
+    query_shares: ArrayLike
+    writer_shares: ArrayLike
+    rivals_spread: ArrayLike
+    no_rival: ArrayLike
+    some_rivals: ArrayLike
+    many_rivals: ArrayLike
+    query_scarcity: ArrayLike
+    writer_scarcity: ArrayLike
+    query_novelty: ArrayLike
+    writer_novelty: ArrayLike
+    cohort: ArrayLike
 
 
 def terms(comparison: Comparison, scale: Scale, most_writers: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each query's likeliest writers: their columns, the network's inputs at about unit size, and the novelty."""
     scores, count = comparison.scores, len(comparison.scores.commonness)
-    (asked, known), similarity = scores.shared(), scores.centred()
+    asked, known = scores.shared()
+    similarity = without_shared(scores.similarity, asked, known)
     columns = np.sort(np.argpartition(-similarity, min(CANDIDATES, count) - 1, axis=1)[:, :CANDIDATES])
     columns = np.take_along_axis(columns, np.argsort(-np.take_along_axis(similarity, columns, 1), kind="stable"), 1)
     score, plain, shared = (np.take_along_axis(one, columns, axis=1) for one in (similarity, scores.similarity, asked))
@@ -102,27 +123,27 @@ def terms(comparison: Comparison, scale: Scale, most_writers: int) -> tuple[np.n
 
     best_rival = np.where(np.arange(score.shape[1]) == 0, score[:, 1:2] if count > 1 else 0, score[:, :1])
     rest = of_others(similarity)
-    inputs = np.broadcast_arrays(
-        1.0,
-        5 * score,
-        2 * score / np.sqrt(ours.reliability * theirs.reliability),
-        5 * best_rival,
-        5 * of_others(score),
-        3 * plain,
-        3 * shared,
-        3 * known[columns],
-        10 * np.sqrt(np.maximum(of_others(similarity, 2) - rest**2, 0)),
-        float(count == 1),
-        1 - count**-0.5,
-        np.log(min(count, most_writers)) / 3,
-        ours.scarcity,
-        theirs.scarcity,
-        2 * ours.novelty,
-        2 * theirs.novelty,
-        10 * (ours.cohort + theirs.cohort),
+    inputs = Terms(
+        bias=1.0,
+        score=5 * score,
+        disattenuated_score=2 * score / np.sqrt(ours.reliability * theirs.reliability),
+        best_rival=5 * best_rival,
+        near_rivals=5 * of_others(score),
+        similarity=3 * plain,
+        query_shares=3 * shared,
+        writer_shares=3 * known[columns],
+        rivals_spread=10 * np.sqrt(np.maximum(of_others(similarity, 2) - rest**2, 0)),
+        no_rival=float(count == 1),
+        some_rivals=1 - count**-0.5,
+        many_rivals=np.log(min(count, most_writers)) / 3,
+        query_scarcity=ours.scarcity,
+        writer_scarcity=theirs.scarcity,
+        query_novelty=2 * ours.novelty,
+        writer_novelty=2 * theirs.novelty,
+        cohort=10 * (ours.cohort + theirs.cohort),
     )
     novelty = np.minimum(scale.novelty(own, shared), scale.novelty(scores.quality[columns], known[columns]))
-    return columns, np.stack(inputs, axis=-1, dtype=np.float32), novelty
+    return columns, np.stack(np.broadcast_arrays(*inputs), axis=-1, dtype=np.float32), novelty
 
 
 def log_ratios(weights: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -159,7 +180,9 @@ class Assessment(NamedTuple):
     resized: np.ndarray
     """Whether the second look gave that writer more than the first."""
     novelty: np.ndarray
-    """Of the query alone, as it was scanned."""
+    """Of the likeliest writer's pages."""
+    kinship: np.ndarray
+    """Their similarity to the mean of the other writers. Near zero, no rival shows what their impostors score."""
 
 
 @dataclass(frozen=True)
@@ -174,9 +197,10 @@ class Calibrator:
     """In logs. So few writers cannot show that anything is surer."""
     inks: list[float]
     novelties: list[float]
+    kinships: list[float]
     sizes: list[int]
-    thresholds: list[list[list[list[float]]]]
-    """By the query's `inks` and `novelties`, gallery `sizes` and `RATES`: the log odds that strangers reached."""
+    thresholds: list[list[list[list[list[float]]]]]
+    """By the four lists above and `RATES`: the log odds that strangers reached."""
     strangers: int
     """The writers whom the thresholds were measured on, with this model's net and along the whole path."""
     errors: list[ErrorRates] = field(default_factory=list)
@@ -212,23 +236,26 @@ class Calibrator:
         total, rows = odds.sum(axis=0), np.arange(odds.shape[1])
         best = total.argmax(axis=1)
         look = odds[:, rows, best].argmax(axis=0)
-        familiar, own = novelty[look, rows, best] <= self.most_novel, self.scale.novelty(first.quality[:, 0])
-        return Assessment(self._probabilities(total), total, familiar, look == 1, own)
+        familiar, theirs = novelty[look, rows, best] <= self.most_novel, self.scale.novelty(first.scores.quality[best])
+        return Assessment(self._probabilities(total), total, familiar, look == 1, theirs, first.scores.kinship()[best])
 
-    def settles(self, glance: Comparison, assessment: Assessment) -> np.ndarray:
+    def settles(self, glanced: Assessment) -> np.ndarray:
         """Whether a glance is enough. It shows too little of a page to be told from a writer's unfamiliar ones."""
-        theirs = self.scale.novelty(glance.scores.quality[assessment.probabilities.argmax(axis=1)])
-        return (assessment.probabilities.max(axis=1) >= CERTAIN) & (theirs <= self.most_novel)
+        return (glanced.probabilities.max(axis=1) >= CERTAIN) & (glanced.novelty <= self.most_novel)
 
-    def threshold(self, rate: float, ink: float, novelty: float, writers: int) -> float:
-        """The probability that at most `rate` of strangers reach, with such a sample and so many writers known."""
+    def threshold(self, rate: float, ink: float, novelty: float, kinship: float, writers: int) -> float:
+        """The probability that at most `rate` of strangers reach, with so much ink, such a leader and so many known."""
         if rate >= 1:
             return 0.0
+        return float(1 / (1 + np.exp(-np.interp(rate, RATES, self.log_thresholds(ink, novelty, kinship, writers)))))
+
+    def log_thresholds(self, ink: float, novelty: float, kinship: float, writers: int) -> np.ndarray:
+        """As log odds, for each of the `RATES`."""
         table = self._table
-        axes = np.log(self.inks), np.array(self.novelties), np.log(self.sizes)
-        for value, knots in zip((np.log(max(ink, 1e-3)), novelty, np.log(writers)), axes, strict=True):
+        axes = np.log(self.inks), np.array(self.novelties), np.array(self.kinships), np.log(self.sizes)
+        for value, knots in zip((np.log(max(ink, 1e-3)), novelty, kinship, np.log(writers)), axes, strict=True):
             table = np.tensordot([np.interp(value, knots, row) for row in np.eye(len(knots))], table, 1)
-        return float(1 / (1 + np.exp(-np.interp(rate, RATES, table))))
+        return table
 
     def shows(self, rate: float, writers: int) -> bool:
         """Whether enough strangers were seen for this rate. A larger gallery than theirs gives each more chances."""

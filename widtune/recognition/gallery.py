@@ -40,6 +40,10 @@ class Entry:
     """Held out, but from the sheet of a training page."""
 
 
+ANYONE = Entry("", "", "", "", "enrolled")
+"""For a page that is compared, and not enrolled."""
+
+
 class Scores(NamedTuple):
     """Some queries against some writers: all that the calibrator is told of a gallery."""
 
@@ -52,10 +56,15 @@ class Scores(NamedTuple):
 
     def shared(self) -> tuple[np.ndarray, np.ndarray]:
         """The similarity of each query, and of each writer, to the mean of the writers besides that one."""
+        asked = (self.similarity.sum(axis=1, keepdims=True) - self.similarity) / self._length_of_others()
+        return asked.clip(-0.99, 0.99), self.kinship()
+
+    def kinship(self) -> np.ndarray:
+        return (self.commonness * (len(self.commonness) - 1) / self._length_of_others()).clip(-0.99, 0.99)
+
+    def _length_of_others(self) -> np.ndarray:
         others = len(self.commonness) - 1
-        length = np.sqrt(np.maximum(others * (1 + self.commonness.sum() - 2 * self.commonness), 1e-6))
-        asked = (self.similarity.sum(axis=1, keepdims=True) - self.similarity) / length
-        return asked.clip(-0.99, 0.99), (self.commonness * others / length).clip(-0.99, 0.99)
+        return np.sqrt(np.maximum(others * (1 + self.commonness.sum() - 2 * self.commonness), 1e-6))
 
     def centred(self) -> np.ndarray:
         """The similarities with that mean projected out. It holds what a script or an archive gives to all alike."""

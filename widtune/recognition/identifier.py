@@ -19,7 +19,7 @@ from widtune.recognition.gallery import Entry, Gallery, Quality, Scores
 from widtune.recognition.metadata import Card
 from widtune.recognition.nets import Nets
 from widtune.recognition.pages import Page, Preparation
-from widtune.recognition.query import Look, Query, nearest_steps
+from widtune.recognition.query import Look, Query, nearest_steps, stacked
 from widtune.recognition.threads import in_threads
 from widtune.recognition.voting import Voter
 
@@ -110,14 +110,11 @@ class Identifier:
             raise WidtuneError(BLANK)
         return query
 
-    def embed_all(self, pages: Iterable[tuple[Entry, Sequence[np.ndarray]]]) -> Gallery:
+    def enrolled(self, pages: Iterable[tuple[Entry, Sequence[np.ndarray]]]) -> Identifier:
         def embed(labelled: tuple[Entry, Sequence[np.ndarray]]) -> Gallery:
             return known_as(labelled[0], Query(labelled[1], self.preparation, self.look))
 
-        return Gallery.joined([Gallery.empty(self.parts()[0].length), *in_threads(embed, pages)])
-
-    def enrolled(self, pages: Iterable[tuple[Entry, Sequence[np.ndarray]]]) -> Identifier:
-        return replace(self, gallery=self.parts()[1] + self.embed_all(pages))
+        return replace(self, gallery=Gallery.joined([self.parts()[1], *in_threads(embed, pages)]))
 
     def reading(self, zones: Sequence[str]) -> Identifier:
         """These types of zone, of the pages that have a layout."""
@@ -165,7 +162,7 @@ class Identifier:
         def at_their_sizes() -> Comparison:
             steps = nearest_steps(gallery.second.writer_quality[columns, 1], query.page.letter)
             needed, places = np.unique(steps, return_inverse=True)
-            vectors, quality = map(np.array, zip(*map(query.resized, needed.tolist()), strict=True))
+            vectors, quality = stacked([query.resized(step) for step in needed.tolist()])
             again = gallery.second.without(vectors, hidden)[1]
             similarity = again.similarity[places, np.arange(len(places))]
             return Comparison(again._replace(similarity=similarity[None]), quality[places][None])
@@ -179,9 +176,9 @@ class Identifier:
         rate, ink = stranger_rate or self.config.stranger_rate, query.page.ink
         # Only thresholds that were measured along the whole path allow for the glance.
         if self.calibrator.strangers and (glance := query.glance):
-            columns, glanced, assessment = self.assess_look(glance, hidden)
-            verdict = self._decide(columns, glanced.scores, assessment, rate, ink)
-            if not verdict.reason and self.calibrator.settles(glanced, assessment).item():
+            columns, scores, assessment = self.assess_look(glance, hidden)
+            verdict = self._decide(columns, scores, assessment, rate, ink)
+            if not verdict.reason and self.calibrator.settles(assessment).item():
                 return verdict
         return self._decide(*self.assess(query, hidden), rate, ink)
 
@@ -194,17 +191,18 @@ class Identifier:
         columns, rate = np.arange(len(self.writers)), self.config.stranger_rate
         return self._decide(columns, first.scores, assessment, rate, row.quality[0, 0])
 
-    def assess_look(self, look: Look, hidden: Collection[int] = ()) -> tuple[np.ndarray, Comparison, Assessment]:
+    def assess_look(self, look: Look, hidden: Collection[int] = ()) -> tuple[np.ndarray, Scores, Assessment]:
         assert self.calibrator
         columns, scores = self.parts()[1].without(look.vector[None], hidden)
-        comparison = Comparison(scores, np.array([[look.quality]]))
-        return columns, comparison, self.calibrator.assess(comparison)
+        return columns, scores, self.calibrator.assess(Comparison(scores, np.array([[look.quality]])))
 
     def _decide(self, columns: np.ndarray, among: Scores, assessment: Assessment, rate: float, ink: float) -> Verdict:
         assert self.calibrator
         scores, probabilities = np.full(len(self.writers), -np.inf), np.zeros(len(self.writers))
         scores[columns], probabilities[columns] = among.similarity[0], assessment.probabilities[0]
-        threshold = self.calibrator.threshold(rate, ink, assessment.novelty.item(), len(columns))
+        threshold = self.calibrator.threshold(
+            rate, ink, assessment.novelty.item(), assessment.kinship.item(), len(columns)
+        )
         # No threshold was measured on such samples, so none can hold the rate.
         least = min(ink, among.quality[assessment.probabilities[0].argmax(), 0])
         unseen = TOO_LITTLE if least < self.calibrator.scale.ink[0] else None if assessment.familiar[0] else UNFAMILIAR

@@ -32,6 +32,10 @@ class Look(NamedTuple):
     quality: Quality
 
 
+def stacked(looks: Sequence[Look]) -> tuple[np.ndarray, np.ndarray]:
+    return np.array([look.vector for look in looks]), np.array([look.quality for look in looks])
+
+
 def nearest_steps(sizes: np.ndarray, letter: float) -> np.ndarray:
     """For writing of these sizes, the place in `SIZES` of the nearest."""
     return np.abs(np.log(np.maximum(sizes, 1e-3)[..., None] / letter / SIZES)).argmin(axis=-1)

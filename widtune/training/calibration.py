@@ -9,12 +9,11 @@ import scipy
 
 from widtune.data_prep.splits import group
 from widtune.recognition.calibrator import (
-    FALLING,
     RATES,
-    RISING,
     Calibrator,
     ErrorRates,
     Scale,
+    Terms,
     consistency_logit,
     log_ratios,
     terms,
@@ -27,7 +26,12 @@ SIZES = (1, 2, 4, 10, 30, 100, 300)
 INKS = (6.0, 18.0, 54.0, 200.0)
 """The amounts of writing that thresholds are measured at: a word, a few words, some lines, a page."""
 NOVELTIES = (-0.15, 0.15, 0.5, 1.2)
-"""And the novelties. The less a page is like known writing, the nearer to even a stranger's odds come."""
+KINSHIPS = (0.0, 0.15, 0.35, 0.65)
+"""Of the likeliest writer. Strangers score highest beside pages that are unusual, and alone of their kind."""
+KERNEL = np.array([1, 1 / 3, 1 / 15, 1])
+"""Its width around each threshold, in log ink, novelty, kinship and log size."""
+RISING, FALLING = ("score", "disattenuated_score", "similarity"), ("best_rival",)
+"""The terms with which odds can move only one way."""
 GALLERIES_A_WRITER = 20
 FEW = 4
 MEMBERS, UNITS = 4, 12
@@ -58,7 +62,7 @@ def fit_calibrator(
     sizes = sorted({min(size, largest) for size in SIZES})
     rehearsals = list(rehearse(unseen, trained, sizes, GALLERIES_A_WRITER * writers, tinting=whole_path))
     novelty = scale.novelty(np.concatenate([rehearsal.first.quality[:, 0] for rehearsal in rehearsals]))
-    start = prior or Calibrator(scale, [], float(np.quantile(novelty, 0.998)), largest, 0, [], [], [], [], 0)
+    start = prior or Calibrator(scale, [], float(np.quantile(novelty, 0.998)), largest, 0, [], [], [], [], [], 0)
     shown = [rehearsals] if prior else [rehearsals[member % 2 :: 2] for member in range(MEMBERS)]
     members = [_weights(some, scale, start, writers, seed) for seed, some in enumerate(shown)]
     fitted = replace(
@@ -68,14 +72,12 @@ def fit_calibrator(
         most_odds=max(start.most_odds, float(np.log(writers + 1))),
         strangers=writers * whole_path,
     )
-    # A user's pages come from one source, so the rate must hold among foreign ones too, and not only on average.
-    kinds = group(rehearsals, lambda rehearsal: str(rehearsal.foreign)).values()
-    thresholds = np.max([_thresholds(fitted, of_kind, sizes, writers) for of_kind in kinds], axis=0)
-    if prior:
-        floor = [prior.threshold(rate, *knot) for knot in product(INKS, NOVELTIES, sizes) for rate in RATES]
-        thresholds = np.maximum(thresholds, scipy.special.logit(floor).reshape(thresholds.shape))
-    table = thresholds.round(3).tolist()
-    fitted = replace(fitted, inks=list(INKS), novelties=list(NOVELTIES), sizes=sizes, thresholds=table)
+    # A user's pages come from one source, so the rate must hold for each kind. On average, the easy hide the hard.
+    kinds, knots = group(rehearsals, lambda one: one.kind).values(), list(product(INKS, NOVELTIES, KINSHIPS, sizes))
+    floor = [[prior.log_thresholds(*knot) for knot in knots]] if prior else []
+    highest = np.max([*floor, *(_thresholds(fitted, of_kind, knots, writers) for of_kind in kinds)], axis=0)
+    table = highest.reshape(len(INKS), len(NOVELTIES), len(KINSHIPS), len(sizes), -1).round(2).tolist()
+    fitted = replace(fitted, inks=[*INKS], novelties=[*NOVELTIES], kinships=[*KINSHIPS], sizes=sizes, thresholds=table)
     return replace(fitted, errors=list(_error_rates(fitted, rehearsals)) if whole_path else [])
 
 
@@ -117,7 +119,7 @@ def _weights(rehearsals: Sequence[Rehearsal], scale: Scale, start: Calibrator, w
 
     # Left free, a net may count a score higher than any that it saw against the writer.
     low, high = np.full(prior.shape, -np.inf), np.full(prior.shape, np.inf)
-    low[:, [*RISING, -1]] = high[:, FALLING] = 0
+    low[:, [*map(Terms._fields.index, RISING), -1]] = high[:, [*map(Terms._fields.index, FALLING)]] = 0
     first = np.where(first.clip(low, high) == first, first, -first)
     bounds, options = scipy.optimize.Bounds(low.ravel(), high.ravel()), {"maxiter": MOST_STEPS, "maxcor": 40}
     fitted = scipy.optimize.minimize(
@@ -133,25 +135,31 @@ def _averaged(members: np.ndarray) -> np.ndarray:
     return np.vstack([units, members[:, -1].mean(axis=0)])
 
 
-def _thresholds(calibrator: Calibrator, rehearsals: Sequence[Rehearsal], sizes: list[int], writers: int) -> np.ndarray:
-    """Quantiles of the strangers' best log odds, among those with such a sample and about as many known writers."""
+def _thresholds(
+    calibrator: Calibrator, rehearsals: Sequence[Rehearsal], knots: Sequence[Sequence[float]], writers: int
+) -> np.ndarray:
+    """For each knot, quantiles of the best log odds of the strangers near it."""
     parts = []
     for rehearsal in rehearsals:
-        assessment, glanced = rehearsal.assessed(calibrator), calibrator.assess(rehearsal.glance)
-        settled = glanced.probabilities.max(axis=1) * calibrator.settles(rehearsal.glance, glanced)
-        best, count = np.maximum(assessment.probabilities.max(axis=1), settled), assessment.odds.shape[1]
-        ink = rehearsal.first.quality[:, 0, 0].clip(INKS[0], INKS[-1])
-        novelty = assessment.novelty.clip(NOVELTIES[0], NOVELTIES[-1])
-        parts.append(np.stack(np.broadcast_arrays(best, ink, novelty, count))[:, rehearsal.truth < 0])
-    best, inks, novelties, counts = np.concatenate(parts, axis=1)
+        whole, glanced = rehearsal.assessed(calibrator), calibrator.assess(rehearsal.glance)
+        settled = glanced.probabilities.max(axis=1) * calibrator.settles(glanced)
+        best, ink = np.maximum(whole.probabilities.max(axis=1), settled), rehearsal.first.quality[:, 0, 0]
+        columns = np.broadcast_arrays(best, ink, whole.novelty, whole.kinship, whole.odds.shape[1])
+        parts.append(np.stack(columns, axis=1)[rehearsal.truth < 0])
+    rows = np.concatenate(parts)
+    best, strangers = rows[:, 0], _in_widths(rows[:, 1:].clip(np.min(knots, axis=0), np.max(knots, axis=0)))
     passing = scipy.stats.beta.ppf(1 - CONFIDENCE, RATES * writers + 0.5, (1 - RATES) * writers + 0.5)
 
-    def quantiles(ink: float, novelty: float, size: int) -> np.ndarray:
-        distance = np.log(inks / ink) ** 2 + (3 * (novelties - novelty)) ** 2 + np.log(counts / size) ** 2
+    def quantiles(knot: np.ndarray) -> np.ndarray:
+        distance = np.square(strangers - knot).sum(axis=1)
         return np.quantile(best, 1 - passing, weights=np.exp(distance.min() - distance), method="inverted_cdf")
 
-    table = np.clip([quantiles(*knot) for knot in product(INKS, NOVELTIES, sizes)], 1e-20, 1)
-    return scipy.special.logit(table).reshape(len(INKS), len(NOVELTIES), len(sizes), -1)
+    return scipy.special.logit(np.clip([quantiles(knot) for knot in _in_widths(np.array(knots))], 1e-20, 1))
+
+
+def _in_widths(rows: np.ndarray) -> np.ndarray:
+    ink, novelty, kinship, size = rows.T
+    return np.c_[np.log(ink), novelty, kinship, np.log(size)] / KERNEL
 
 
 def _error_rates(calibrator: Calibrator, rehearsals: Sequence[Rehearsal]) -> Iterator[ErrorRates]:
@@ -159,10 +167,11 @@ def _error_rates(calibrator: Calibrator, rehearsals: Sequence[Rehearsal]) -> Ite
     rows = []
     for rehearsal in rehearsals:
         count = rehearsal.first.scores.similarity.shape[1]
-        if count <= FEW and not rehearsal.foreign:
+        if count <= FEW and rehearsal.kind == "plain":
             assessment = rehearsal.assessed(calibrator)
             inks = rehearsal.first.quality[:, 0, 0]
-            bars = [calibrator.threshold(0.05, *own, count) for own in zip(inks, assessment.novelty, strict=True)]
+            cases = zip(inks, assessment.novelty, assessment.kinship, strict=True)
+            bars = [calibrator.threshold(0.05, *case, count) for case in cases]
             named = assessment.probabilities.max(axis=1) >= bars
             right = assessment.probabilities.argmax(axis=1) == rehearsal.truth
             misleading = assessment.odds[:, 0] > 10 if count == 1 else np.full(len(inks), np.nan)

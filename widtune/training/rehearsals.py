@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from widtune.recognition.calibrator import Assessment, Calibrator, Comparison
 from widtune.recognition.encoding import unit
 from widtune.recognition.gallery import Entry, Gallery
-from widtune.recognition.query import Look
+from widtune.recognition.query import Look, stacked
 from widtune.training.probes import Probe
 
 QUERIES = 12
@@ -38,8 +39,8 @@ class Rehearsal:
     second: Comparison | None
     truth: np.ndarray
     """The column of each query's writer, or -1 for a stranger."""
-    foreign: bool = False
-    """The queries are redrawn or tinted."""
+    kind: Literal["plain", "redrawn", "tinted"] = "plain"
+    """Of the queries' source."""
 
     @property
     def looks(self) -> list[Comparison]:
@@ -118,29 +119,25 @@ def rehearse(
         if tint:
             asked, own = list(map(tint, asked)), _gallery([tint(probes[row]) for row in rows[enrolled]])
             rest = _untinted(rest).with_normalised(_untinted(rest.second))
-        yield replace(ask(asked, own + rest), foreign=bool(source or tint))
+        yield replace(ask(asked, own + rest), kind="redrawn" if source else "tinted" if tint else "plain")
 
 
 def _gallery(probes: Sequence[Probe]) -> Gallery:
     entries = [Entry(probe.writer, "", "", "", "held out") for probe in probes]
-    first = Gallery.of(entries, *_stacked([probe.first for probe in probes]))
+    first = Gallery.of(entries, *stacked([probe.first for probe in probes]))
     second = [probe.normalised for probe in probes if probe.normalised]
-    return first.with_normalised(Gallery.of(entries, *_stacked(second))) if second else first
+    return first.with_normalised(Gallery.of(entries, *stacked(second))) if second else first
 
 
 def _untinted(gallery: Gallery) -> Gallery:
     return replace(gallery, codes=np.pad(gallery.codes, ((0, 0), (0, TINT_AXES))))
 
 
-def _stacked(looks: Sequence[Look]) -> tuple[np.ndarray, np.ndarray]:
-    return np.array([look.vector for look in looks]), np.array([look.quality for look in looks])
-
-
 def ask(probes: Sequence[Probe], gallery: Gallery) -> Rehearsal:
     """As `Identifier.judge` does, for many queries at once."""
 
     def compared(looks: Sequence[Look], known: Gallery) -> Comparison:
-        vectors, quality = _stacked(looks)
+        vectors, quality = stacked(looks)
         return Comparison(known.scores(vectors), quality[:, None])
 
     normalised = [probe.normalised for probe in probes if probe.normalised]
