@@ -77,6 +77,15 @@ def test_the_number_of_hands_is_found_known_ones_are_named_and_nothing_is_read_t
     assert api.cluster(box, known=tmp_path / "known")[:-1] == rows
 
 
+def test_the_scale_that_a_box_is_read_at_does_not_depend_on_its_files_names(page, tmp_path, monkeypatch):
+    monkeypatch.setattr("widtune.api.embedded.SIZE_WRITERS", 1)
+    small, large = page(1, name="box/a.png"), page(2, name="box/b.png", change=partial(ImageOps.scale, factor=3))
+    assert len(api.cluster(small.parent)) == 2
+    large.rename(large.with_name("0.png"))
+    monkeypatch.setattr("widtune.api.embedded.read_hands", None)
+    assert len(api.cluster(small.parent)) == 2
+
+
 @pytest.mark.parametrize(("pages", "groups"), [(1, {None}), (4, {1})])
 def test_a_box_in_one_hand(tmp_path, pages, groups):
     assert {row["group"] for row in api.cluster(write_collection(tmp_path / "one", writers=1, pages=pages))} == groups

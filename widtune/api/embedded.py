@@ -2,9 +2,9 @@
 
 import hashlib
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,12 @@ from widtune.api.identifying import tracked
 from widtune.api.known import SIZE_WRITERS, scanned_size
 from widtune.api.session import Model
 from widtune.data_prep.errors import WidtuneError
-from widtune.data_prep.grids import evenly
 from widtune.data_prep.prepare import RECIPE
 from widtune.data_prep.records import encode_page, file_digest, page_digest
 from widtune.data_prep.samples import Sample as File
 from widtune.data_prep.zones import files_beside
 from widtune.recognition.answers import Refused
-from widtune.recognition.gallery import Entry, Gallery
+from widtune.recognition.gallery import ANYONE, Entry, Gallery
 from widtune.recognition.identifier import Identifier, known_as
 from widtune.recognition.matching import passages_of
 from widtune.recognition.reading import read_hands
@@ -60,7 +59,8 @@ class EmbeddingCache:
                     np.savez(written, size=np.array(scanned_size(identifier, file)))
             return np.load(io.BytesIO(stored.read_bytes()))["size"].tolist()
 
-        measured = in_threads(size, [files[place] for place in evenly(len(files), SIZE_WRITERS)])
+        # Drawn by content, the sample does not change with the files' names, and seldom with a few more files.
+        measured = in_threads(size, sorted(files, key=self._content)[:SIZE_WRITERS])
         return identifier.emptied([size for sizes in measured for size in sizes])
 
     def pages(
@@ -86,11 +86,18 @@ class EmbeddingCache:
         finder = self.model.identifier.finder
         return self.model.fingerprint, RECIPE, finder and finder.zones
 
+    @cached_property
+    def _content(self) -> Callable[[File], str]:
+        return cache(_content)
+
     def _stored(self, file: File, kind: str) -> Path:
-        content = [*map(file_digest, (file.path, *file.parts, *files_beside(file.path))), file.page, file.region]
-        name = hashlib.sha256(repr([content, self._reading, kind]).encode()).hexdigest()[:40]
+        name = hashlib.sha256(repr([self._content(file), self._reading, kind]).encode()).hexdigest()[:40]
         (folder := self.workspace.cache("embeddings") / name[:2]).mkdir(parents=True, exist_ok=True)
         return folder / f"{name}.npz"
+
+
+def _content(file: File) -> str:
+    return repr([*map(file_digest, (file.path, *file.parts, *files_beside(file.path))), file.page, file.region])
 
 
 def _read(identifier: Identifier, file: File) -> dict[str, Any]:
@@ -101,8 +108,9 @@ def _read(identifier: Identifier, file: File) -> dict[str, Any]:
         except WidtuneError as error:
             arrays[f"{scan.number} error"] = str(error)
             continue
-        views = known_as(Entry("", "", "", "", "enrolled"), hand.query).views
-        line = encode_page(np.where(passages_of(hand.query.page)[0].mask, np.uint8(0), np.uint8(255)))
+        views = known_as(ANYONE, hand.query).views
+        passages = passages_of(hand.query.page)  # The very densest are often an initial or a blot.
+        line = encode_page(np.where(passages[len(passages) // 4].mask, np.uint8(0), np.uint8(255)))
         parts = {
             "codes": np.stack([view.codes for view in views]),
             "quality": np.stack([view.quality for view in views]),
