@@ -14,63 +14,73 @@ from PIL import Image
 
 
 def commands(data: Path, folder: Path) -> None:
-    from widtune import api
-
     manifest, workspace, model = data / "iam287" / "pages.csv", folder / f"commands-{time.time_ns()}", "iam"
     widtune(workspace, "enroll", manifest, "--model", model, "--from", "base")
     file = widtune(workspace, "export", model, "--out", folder / "iam.widtune").result["path"]
-    first, second = (row["image"] for row in read_manifest(manifest, "test")[:2])
     print(f"--help: {min(timed(sys.executable, '-m', 'widtune', '--help').seconds for _ in range(3)):.2f} s")
-    chosen, among, report = {"model": file}, folder / "few", folder / "report.html"
+    few, many, photos = folder / "few", folder / "many", _photos(data, folder / "photos")
     for writer in sorted((data / "csafe").iterdir())[:3]:
-        shutil.copytree(writer, among / writer.name, dirs_exist_ok=True)
-    for name, arguments, keywords in (
-        ("runs", [], {}),
-        ("models", [], {}),
-        ("identify", [first], {"model": model}),
-        ("identify", [first], chosen),
-        ("identify", [first], {"known": among, **chosen}),
-        ("verify", [first, second], chosen),
-        ("verify", [first], {"known": among, **chosen}),
-        ("cluster", [among], chosen),
-        ("retrieve", [first], {"among": among, **chosen}),
-        ("explain", [first], {"out": report, **chosen}),
-        ("embed", [first], {"out": folder / "embeddings.npz", **chosen}),
-    ):
-        options = [part for option, value in keywords.items() for part in (f"--{option}", value)]
-        line = min(widtune(workspace, name, *arguments, *options).seconds for _ in range(2))
-        for _ in range(2):
-            start = time.perf_counter()
-            getattr(api, name)(*arguments, **keywords, workspace=workspace)
-        call, given = time.perf_counter() - start, " ".join(Path(option).name for option in options)
-        print(f"{name} {given}: {line:.2f} s as a command, {call:.2f} s as a second Python call", flush=True)
-
-    _server(file, workspace, first, second)
+        shutil.copytree(writer, few / writer.name, dirs_exist_ok=True)
+    for row in read_manifest(manifest, "train")[:100]:
+        (many / row["writer"]).mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(row["image"], many / row["writer"] / "page.png")
+    pages = [Path(row["image"]) for row in read_manifest(manifest, "test")[:2]]
+    for name, arguments, keywords in (("runs", [], {}), ("models", [], {}), ("identify", pages[:1], {"model": model})):
+        _time(workspace, name, arguments, keywords)
+    for size, (first, second), among in (("small", pages, few), ("large", photos[:2], many)):
+        print(size)
+        for name, arguments, keywords in (
+            ("identify", [first], {}),
+            ("identify", [first], {"known": among}),
+            ("verify", [first, second], {}),
+            ("verify", [first], {"known": among}),
+            ("retrieve", [first], {"among": among}),
+            ("cluster", [among], {}),
+            ("explain", [first], {"out": folder / "report.html"}),
+            ("embed", [first], {"out": folder / "embeddings.npz"}),
+        ):
+            _time(workspace, name, arguments, {**keywords, "model": file})
+        _server(file, workspace, first, second)
 
     # These change the model, so each runs once, and the writer who is added is forgotten again.
-    stranger = sorted(among.rglob("*.png"))[0]
     for arguments in (
-        ["enroll", stranger, "--writer", "new", "--model", model],
+        ["enroll", min(few.rglob("*.png")), "--writer", "new", "--model", model],
         ["rollback", model],
         ["promote", model],
         ["forget", "new", "--model", model],
     ):
         print(f"{arguments[0]}: {widtune(workspace, *arguments).seconds:.1f} s", flush=True)
 
-    (photos := folder / "photos").mkdir(exist_ok=True)
-    shade = np.linspace(0.95, 0.6, 3000)[:, None] * (1, 0.96, 0.85)
-    for number, scan in enumerate(sorted((data / "csafe").rglob("*.png"))[:8]):
-        grey = np.asarray(Image.open(scan).convert("L").resize((3000, 4000)))
-        Image.fromarray((grey[..., None] * shade).astype(np.uint8)).save(photos / f"{number}.jpg", quality=90)
-    run = widtune(workspace, "identify", photos, "--model", model, memory=True)
+    run = widtune(workspace, "identify", *photos, "--model", model, memory=True)
     print(f"identify, 8 photos of 12 megapixels: {run.seconds:.0f} s, {run.gigabytes:.1f} GB")
 
 
-def _server(file: str, workspace: Path, *images: str) -> None:
+def _photos(data: Path, folder: Path) -> list[Path]:
+    folder.mkdir(exist_ok=True)
+    shade = np.linspace(0.95, 0.6, 3000)[:, None] * (1, 0.96, 0.85)
+    for number, scan in enumerate(sorted((data / "csafe").rglob("*.png"))[:8]):
+        grey = np.asarray(Image.open(scan).convert("L").resize((3000, 4000)))
+        Image.fromarray((grey[..., None] * shade).astype(np.uint8)).save(folder / f"{number}.jpg", quality=90)
+    return sorted(folder.iterdir())
+
+
+def _time(workspace: Path, name: str, arguments: list[Path], keywords: dict[str, object]) -> None:
+    from widtune import api
+
+    options = [part for option, value in keywords.items() for part in (f"--{option}", value)]
+    line = min(widtune(workspace, name, *arguments, *options).seconds for _ in range(2))
+    for _ in range(2):
+        start = time.perf_counter()
+        getattr(api, name)(*arguments, **keywords, workspace=workspace)
+    call, given = time.perf_counter() - start, " ".join(Path(option).name for option in options)
+    print(f"{name} {given}: {line:.2f} s as a command, {call:.2f} s as a second Python call", flush=True)
+
+
+def _server(file: str, workspace: Path, *images: Path) -> None:
     import httpx
     import psutil
 
-    first, second = (Path(image).read_bytes() for image in images)
+    first, second = (image.read_bytes() for image in images)
     command = [
         sys.executable,
         "-m",

@@ -23,10 +23,11 @@ from widtune.environment import is_light
 from widtune.evaluation.corpus import Corpus
 from widtune.recognition import verification
 from widtune.recognition.clustering import of_pairs
-from widtune.recognition.gallery import Gallery
-from widtune.recognition.identifier import Identifier
+from widtune.recognition.gallery import ANYONE, Gallery
+from widtune.recognition.identifier import Identifier, known_as
 from widtune.recognition.query import Query
 from widtune.recognition.reading import one_page
+from widtune.recognition.threads import in_threads
 from widtune.tracking.workspace import PathLike, Workspace
 
 REFERENCE_PAGES = 3
@@ -54,14 +55,14 @@ def verify(
             chosen, pages, refused = session.model(model, needs_writers=False), None, []
     identifier, images = chosen.identifier.reading(zones), [first] if second is None else [first, second]
     identifier.parts()
-    found = [one_page(identifier, name_of(image), source_of(image))[1] for image in images]
+    found = list(in_threads(lambda image: one_page(identifier, name_of(image), source_of(image))[1], images))
     result: dict[str, Any] = {"model": str(chosen), "synthetic": identifier.card.synthetic}
     if notes := [
         f"{name_of(image)}: {SEVERAL_HANDS}." for image, one in zip(images, found, strict=True) if one.found.hands > 1
     ]:
         result["notes"] = notes
     if pages:
-        return {**result, **verification.weigh_case(identifier, found[0].query, pages.by_writer()), "skipped": refused}
+        return {**result, **verification.weigh_case(identifier, found[0].query, pages.stored), "skipped": refused}
     return {**result, **verification.verify(identifier, found[0].query, found[1].query)}
 
 
@@ -86,12 +87,12 @@ def retrieve(
             identifier = cache.at_scale_of(files)
         others = [file for file in files if isinstance(source, bytes) or file.path.resolve() != source.resolve()]
         pages, refused = cache.pages(identifier, others, progress)
-    query = hand.query.for_scale(identifier.preparation)
-    vectors = [look.vector for look in (query.first, query.normalised) if look]
+    asked = known_as(ANYONE, hand.query.for_scale(identifier.preparation))
+    vectors = [view.vectors()[0] for view in asked.views]
 
     def likeness(row: Gallery) -> float:
         products = [view.vectors() @ own for view, own in zip(row.views, vectors, strict=True)]
-        return round(of_pairs(products, row.quality[:, 1] / query.page.size).item(), 4)
+        return round(of_pairs(products, row.quality[:, 1] / asked.quality[:, 1]).item(), 4)
 
     rows: list[dict[str, Any]] = [
         {"image": str(page.file.path), "page": page.number, "likeness": likeness(page.row)} for page in pages
@@ -124,7 +125,7 @@ def explain(
         chosen, pages, refused = with_known(session, model, known, zones, Console(stderr=True))
         (identifier := chosen.identifier).parts()
         scan, hand = one_page(identifier, str(name), source, page)
-        case = pages and verification.weigh_case(identifier, hand.query, pages.by_writer())
+        case = verification.weigh_case(identifier, hand.query, pages.stored) if pages else None
         digest = hashlib.sha256(source).hexdigest() if isinstance(source, bytes) else file_digest(source)
         files = [("Questioned", name.name, digest)]
         files += [

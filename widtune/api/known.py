@@ -7,8 +7,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Self
 
-import numpy as np
-
 from widtune.data_prep.errors import WidtuneError
 from widtune.data_prep.grids import evenly
 from widtune.data_prep.images import find_images
@@ -95,9 +93,9 @@ class KnownPages:
             model, labelled, samples, embedded, skipped, notes, unlabelled, len(files) - unlabelled - len(labelled)
         )
 
-    def by_writer(self) -> dict[str, list[np.ndarray]]:
-        own = group(self.samples, lambda sample: sample.entry.writer)
-        return {writer: [sample.images()[0] for sample in samples] for writer, samples in own.items()}
+    @property
+    def stored(self) -> list[tuple[str, bytes]]:
+        return [(sample.entry.writer, sample.stored[0]) for sample in self.samples]
 
     def added_to(self, model: Identifier) -> Addition:
         gallery = model.parts()[1]

@@ -11,8 +11,8 @@ from widtune.data_prep.splits import group
 from widtune.evaluation.corpus import Sample
 from widtune.evaluation.metrics import cllr, equal_error_rate, mean_average_precision
 from widtune.evaluation.protocols import Outcome
-from widtune.recognition.encoding import unit
 from widtune.recognition.identifier import Identifier
+from widtune.recognition.query import Query
 from widtune.recognition.threads import in_threads
 from widtune.recognition.verification import Specimen, log_ratio
 
@@ -42,13 +42,13 @@ def _retrieval(identifier: Identifier, outcomes: Sequence[Outcome], others: Sequ
     asked = [outcomes[place] for place in evenly(len(outcomes), MOST_RANKED)]
     references = [others[place] for place in evenly(len(others), MOST_RANKED)]
     rows = {entry.digest: row for row, entry in enumerate(gallery.entries)}
-    held = [sample.entry for sample in references if sample.entry.digest in rows]
-    new = identifier.embed_all((one.entry, one.images()) for one in references if one.entry.digest not in rows)
+    held = gallery.take([rows[one.entry.digest] for one in references if one.entry.digest in rows])
+    new = [one for one in references if one.entry.digest not in rows]
+    read = in_threads(lambda one: Query(one.images(), identifier.preparation, identifier.look).first.vector, new)
     vectors = np.array([outcome.look.vector for outcome in asked if outcome.look])
-    codes = np.concatenate([gallery.codes[[rows[entry.digest] for entry in held]], new.codes])
-    entries = [*(outcome.entry for outcome in asked), *held, *new.entries]
+    entries = [*(outcome.entry for outcome in asked), *held.entries, *(one.entry for one in new)]
     writers, digests = np.array([(entry.writer, entry.digest) for entry in entries]).T
-    similarity = vectors @ np.concatenate([vectors, unit(codes.astype(np.float32))]).T
+    similarity = vectors @ np.vstack([vectors, held.vectors(), *read]).T
     return mean_average_precision(similarity, writers, digests[: len(asked), None] != digests)
 
 

@@ -4,21 +4,23 @@
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NotRequired, TypedDict
 
 import numpy as np
 
+from widtune.data_prep.records import decode_page
 from widtune.recognition.copies import Imprint
-from widtune.recognition.gallery import Entry
+from widtune.recognition.gallery import ANYONE
 from widtune.recognition.identifier import TOO_LITTLE, Identifier, gallery_of, known_as
 from widtune.recognition.pages import Preparation
 from widtune.recognition.query import Look, Query
+from widtune.recognition.threads import in_threads
 
 STRENGTHS = ((2, "no real"), (10, "weak"), (100, "moderate"), (math.inf, "moderately strong"))
 COPY = "these are the same writing, or one is a copy of the other, which says nothing of who wrote it"
-_ANYONE = Entry("", "", "", "", "enrolled")
 
 
 class Verification(TypedDict):
@@ -49,7 +51,7 @@ class Specimen:
         self.query = query
         self._queries = {identifier.preparation: self.query}
         alone = identifier.emptied([self.query.scanned_size])
-        self.as_known = replace(alone, gallery=known_as(_ANYONE, self.as_query(alone)))
+        self.as_known = replace(alone, gallery=known_as(ANYONE, self.as_query(alone)))
 
     def as_query(self, identifier: Identifier) -> Query:
         preparation: Preparation = identifier.preparation
@@ -68,29 +70,31 @@ def log_ratio(first: Specimen, second: Specimen) -> float:
 def log_ratio_as_scanned(identifier: Identifier, first: Look, second: Look) -> float:
     """The same for two parts of one scan, which need no second look."""
     pairs = ((first, second), (second, first))
-    assessed = (replace(identifier, gallery=gallery_of(_ANYONE, known)).assess_look(asked) for known, asked in pairs)
+    assessed = (replace(identifier, gallery=gallery_of(ANYONE, known)).assess_look(asked) for known, asked in pairs)
     return float(np.log([assessment.odds.item() for *_, assessment in assessed]).mean())
 
 
 def verify(identifier: Identifier, first: Query, second: Query) -> Verification:
     """How much likelier two pages' similarity is if one hand wrote both than if two hands did."""
-    one, other = Specimen(identifier, first), Specimen(identifier, second)
+    one, other = in_threads(partial(Specimen, identifier), (first, second))
     similarity = float(one.as_query(one.as_known).first.vector @ other.as_query(one.as_known).first.vector)
     ink = min(side.as_query(side.as_known).page.ink for side in (one, other))
     copy = Imprint(first.grey).shares_writing(Imprint(second.grey))
     return _weighed(identifier, similarity, log_ratio(one, other), ink, copy=copy)
 
 
-def weigh_case(identifier: Identifier, query: Query, pages: Mapping[str, Sequence[np.ndarray]]) -> Case:
-    """Each known writer, from all their pages together, against people at large. `pages` are searched for copies."""
+def weigh_case(identifier: Identifier, query: Query, pages: Sequence[tuple[str, bytes]]) -> Case:
+    """Each known writer, from all their pages together, against people at large.
+
+    `pages`, each a writer and a PNG, are searched for copies.
+    """
     gallery, imprint, suspects = identifier.parts()[1], Imprint(query.grey), []
+    shared = in_threads(lambda page: imprint.shares_writing(Imprint(decode_page(page[1]))), pages)
+    copied = {writer for (writer, _), same in zip(pages, shared, strict=True) if same}
     for writer, rows in gallery.members.items():
         _, scores, assessment = replace(identifier, gallery=gallery.take(rows)).assess(query)
-        ink, copy = (
-            min(query.page.ink, scores.quality[0, 0]),
-            any(imprint.shares_writing(Imprint(page)) for page in pages.get(writer, ())),
-        )
-        weighed = _weighed(identifier, scores.similarity.item(), math.log(assessment.odds.item()), ink, copy=copy)
+        ink, evidence = min(query.page.ink, scores.quality[0, 0]), math.log(assessment.odds.item())
+        weighed = _weighed(identifier, scores.similarity.item(), evidence, ink, copy=writer in copied)
         suspects.append(Suspect(writer=writer, pages=len(rows), **weighed))
     ratios = [ratio for suspect in suspects if (ratio := suspect["likelihood_ratio"]) is not None]
     suspects.sort(key=lambda one: (not one.get("copy"), -(one["likelihood_ratio"] or 0), -one["likeness"]))

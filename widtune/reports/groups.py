@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from widtune.recognition.encoding import unit
 from widtune.recognition.gallery import Gallery
 from widtune.reports.templates import render
 
@@ -25,9 +24,8 @@ def groups_report(
 ) -> str:
     """`table` is the CSV file that the page saves, corrected. `read` has each page's embedding and a line of it."""
     rows = {(row[0], row[1]): place for place, row in enumerate(table[1:])}
-    fits, nearest = (
-        _fits([page["group"] for page in pages], np.concatenate([row.codes for row, _ in read])) if read else ([], [])
-    )
+    groups, embedded = [page["group"] for page in pages], [row for row, _ in read]
+    fits, nearest = _fits(groups, Gallery.joined(embedded).vectors()) if read else ([], [])
     shown = [
         {
             "row": rows[str(Path(page["image"]).resolve()), page["page"]],
@@ -45,13 +43,12 @@ def groups_report(
     return render("groups.html", title=f"The hands in {folder}", data=data, script=script, script_digest=digest)
 
 
-def _fits(groups: Sequence[int | None], codes: np.ndarray) -> tuple[list[float], list[int | None]]:
+def _fits(groups: Sequence[int | None], vectors: np.ndarray) -> tuple[list[float], list[int | None]]:
     """For each page: by how much it is more like the rest of its group than like any other group, and which that is."""
     members = defaultdict(list)
     for place, group in enumerate(groups):
         members[group].append(place)
     numbers = [group for group in members if group is not None]
-    vectors = unit(codes.astype(np.float32))
     means = np.array([vectors[members[group]].mean(axis=0) for group in numbers]).reshape(-1, vectors.shape[1])
     columns, margins, nearest = {group: column for column, group in enumerate(numbers)}, [], []
     for start in range(0, len(vectors), CHUNK):

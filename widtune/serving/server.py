@@ -25,6 +25,7 @@ from widtune.data_prep.errors import WidtuneError
 from widtune.recognition import verification
 from widtune.recognition.answers import TOP, answer_file, embed_file
 from widtune.recognition.reading import one_page
+from widtune.recognition.threads import in_threads
 from widtune.serving.follower import Follower
 from widtune.serving.schemas import IMAGE_BODY, TWO_IMAGES, PageAnswer, PageEmbedding, PairAnswer
 from widtune.tracking.workspace import PathLike
@@ -105,7 +106,7 @@ def create_app(follower: Follower, *, token: str | None, hosts: Sequence[str], m
             raise HTTPException(422, "Send a multipart form with the two files first and second.")
 
         def weigh() -> PairAnswer:
-            found = [one_page(model.identifier, name, files[name])[1] for name in ("first", "second")]
+            found = list(in_threads(lambda name: one_page(model.identifier, name, files[name])[1], ("first", "second")))
             weighed = verification.verify(model.identifier, found[0].query, found[1].query)
             hands = [one.found.hands for one in found]
             return PairAnswer.model_validate({"model": str(model), "hands": hands, **weighed})
