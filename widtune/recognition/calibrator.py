@@ -20,8 +20,9 @@ NEIGHBOURS = 8
 """The cohort's nearest, whose mean similarity says how common a hand or its source is."""
 RATES = np.array([0, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.99, 0.999])
 """The stranger rates that thresholds are stored for."""
-CERTAIN = 0.9
-"""A look that gives a writer this probability needs no further one."""
+SETTLED, CERTAIN = 0.9, 0.97
+"""A glance that names a writer with the first probability is enough. A whole page that gives the second is not read
+again at another size: that is above most thresholds, or a page could be left unnamed with that look untried."""
 OTHER_RESOLUTION = 0.5
 """The odds, beforehand, that a query is not at the scale of its writer's pages. They weigh the second look."""
 FADE = 4.0
@@ -241,7 +242,7 @@ class Calibrator:
 
     def settles(self, glanced: Assessment) -> np.ndarray:
         """Whether a glance is enough. It shows too little of a page to be told from a writer's unfamiliar ones."""
-        return (glanced.probabilities.max(axis=1) >= CERTAIN) & (glanced.novelty <= self.most_novel)
+        return (glanced.probabilities.max(axis=1) >= SETTLED) & (glanced.novelty <= self.most_novel)
 
     def threshold(self, rate: float, ink: float, novelty: float, kinship: float, writers: int) -> float:
         """The probability that at most `rate` of strangers reach, with so much ink, such a leader and so many known."""
