@@ -7,7 +7,6 @@ from itertools import product
 import numpy as np
 import scipy
 
-from widtune.data_prep.splits import group
 from widtune.recognition.calibrator import (
     RATES,
     Calibrator,
@@ -26,10 +25,9 @@ SIZES = (1, 2, 4, 10, 30, 100, 300)
 INKS = (6.0, 18.0, 54.0, 200.0)
 """The amounts of writing that thresholds are measured at: a word, a few words, some lines, a page."""
 NOVELTIES = (-0.15, 0.15, 0.5, 1.2)
-KINSHIPS = (0.0, 0.15, 0.35, 0.65)
-"""Of the likeliest writer. Strangers score highest beside pages that are unusual, and alone of their kind."""
-KERNEL = np.array([1, 1 / 3, 1 / 15, 1])
-"""Its width around each threshold, in log ink, novelty, kinship and log size."""
+"""And the novelties of the likeliest writer's pages."""
+KINSHIPS = (0.05, 0.12)
+"""Up to the first, which chance gives, a writer is alone of their kind in a gallery. From the second, they have kin."""
 RISING, FALLING = ("score", "disattenuated_score", "similarity"), ("best_rival",)
 """The terms with which odds can move only one way."""
 GALLERIES_A_WRITER = 20
@@ -72,12 +70,12 @@ def fit_calibrator(
         most_odds=max(start.most_odds, float(np.log(writers + 1))),
         strangers=writers * whole_path,
     )
-    # A user's pages come from one source, so the rate must hold for each kind. On average, the easy hide the hard.
-    kinds, knots = group(rehearsals, lambda one: one.kind).values(), list(product(INKS, NOVELTIES, KINSHIPS, sizes))
-    floor = [[prior.log_thresholds(*knot) for knot in knots]] if prior else []
-    highest = np.max([*floor, *(_thresholds(fitted, of_kind, knots, writers) for of_kind in kinds)], axis=0)
-    table = highest.reshape(len(INKS), len(NOVELTIES), len(KINSHIPS), len(sizes), -1).round(2).tolist()
-    fitted = replace(fitted, inks=[*INKS], novelties=[*NOVELTIES], kinships=[*KINSHIPS], sizes=sizes, thresholds=table)
+    table = _thresholds(fitted, rehearsals, sizes, writers)
+    if prior:
+        floor = [prior.log_thresholds(*knot) for knot in product(INKS, NOVELTIES, KINSHIPS, sizes)]
+        table = np.maximum(table, np.reshape(floor, table.shape))
+    fitted = replace(fitted, inks=[*INKS], novelties=[*NOVELTIES], kinships=[*KINSHIPS], sizes=sizes)
+    fitted = replace(fitted, thresholds=table.round(2).tolist())
     return replace(fitted, errors=list(_error_rates(fitted, rehearsals)) if whole_path else [])
 
 
@@ -135,31 +133,40 @@ def _averaged(members: np.ndarray) -> np.ndarray:
     return np.vstack([units, members[:, -1].mean(axis=0)])
 
 
-def _thresholds(
-    calibrator: Calibrator, rehearsals: Sequence[Rehearsal], knots: Sequence[Sequence[float]], writers: int
-) -> np.ndarray:
-    """For each knot, quantiles of the best log odds of the strangers near it."""
-    parts = []
-    for rehearsal in rehearsals:
-        whole, glanced = rehearsal.assessed(calibrator), calibrator.assess(rehearsal.glance)
-        settled = glanced.probabilities.max(axis=1) * calibrator.settles(glanced)
-        best, ink = np.maximum(whole.probabilities.max(axis=1), settled), rehearsal.first.quality[:, 0, 0]
-        columns = np.broadcast_arrays(best, ink, whole.novelty, whole.kinship, whole.odds.shape[1])
-        parts.append(np.stack(columns, axis=1)[rehearsal.truth < 0])
-    rows = np.concatenate(parts)
-    best, strangers = rows[:, 0], _in_widths(rows[:, 1:].clip(np.min(knots, axis=0), np.max(knots, axis=0)))
+def _thresholds(calibrator: Calibrator, rehearsals: Sequence[Rehearsal], sizes: list[int], writers: int) -> np.ndarray:
+    """A user's pages come from one source, so the rate must hold among foreign ones too, and not only on average.
+
+    Beside a writer with no kin, it must hold among the redrawn alone. A tint always shows in a page's consistency,
+    and a real script need not.
+    """
+    parts = [_strangers(calibrator, rehearsal) for rehearsal in rehearsals]
+    rows, kinds = np.concatenate(parts), np.repeat([one.kind for one in rehearsals], list(map(len, parts)))
+    cases = kinds == "plain", kinds != "plain", (kinds == "redrawn") & (rows[:, -1] < KINSHIPS[1])
+    plain, foreign, alone = (_quantiles(rows[case], sizes, writers) if case.any() else -np.inf for case in cases)
+    among_kin = np.maximum(plain, foreign)
+    return np.stack([np.maximum(among_kin, alone), among_kin], axis=2)
+
+
+def _strangers(calibrator: Calibrator, rehearsal: Rehearsal) -> np.ndarray:
+    """A row each: their best probability, their ink, the gallery's size, and its leader's novelty and kinship."""
+    whole, glanced = rehearsal.assessed(calibrator), calibrator.assess(rehearsal.glance)
+    best = np.maximum(whole.probabilities.max(axis=1), glanced.probabilities.max(axis=1) * calibrator.settles(glanced))
+    ink = rehearsal.first.quality[:, 0, 0].clip(INKS[0], INKS[-1])
+    leader = whole.novelty.clip(NOVELTIES[0], NOVELTIES[-1]), whole.kinship
+    return np.stack(np.broadcast_arrays(best, ink, whole.odds.shape[1], *leader), axis=1)[rehearsal.truth < 0]
+
+
+def _quantiles(strangers: np.ndarray, sizes: list[int], writers: int) -> np.ndarray:
+    """Of their best log odds, among those with about such ink, such a leader and as many known writers."""
+    best, inks, counts, novelties, _ = strangers.T
     passing = scipy.stats.beta.ppf(1 - CONFIDENCE, RATES * writers + 0.5, (1 - RATES) * writers + 0.5)
 
-    def quantiles(knot: np.ndarray) -> np.ndarray:
-        distance = np.square(strangers - knot).sum(axis=1)
+    def near(ink: float, novelty: float, size: int) -> np.ndarray:
+        distance = np.log(inks / ink) ** 2 + (3 * (novelties - novelty)) ** 2 + np.log(counts / size) ** 2
         return np.quantile(best, 1 - passing, weights=np.exp(distance.min() - distance), method="inverted_cdf")
 
-    return scipy.special.logit(np.clip([quantiles(knot) for knot in _in_widths(np.array(knots))], 1e-20, 1))
-
-
-def _in_widths(rows: np.ndarray) -> np.ndarray:
-    ink, novelty, kinship, size = rows.T
-    return np.c_[np.log(ink), novelty, kinship, np.log(size)] / KERNEL
+    table = np.clip([near(*knot) for knot in product(INKS, NOVELTIES, sizes)], 1e-20, 1)
+    return scipy.special.logit(table).reshape(len(INKS), len(NOVELTIES), len(sizes), -1)
 
 
 def _error_rates(calibrator: Calibrator, rehearsals: Sequence[Rehearsal]) -> Iterator[ErrorRates]:
