@@ -13,7 +13,7 @@ type Forward = Callable[[np.ndarray], list[np.ndarray]]
 type Role = Literal["net", "base", "gradients", "classifier"]
 type Nets = Mapping[Role, Forward]
 
-LARGE = 1_000_000
+LARGE = 400_000
 """After an input of more values, the memory that it took is given back. A server would hold it for good."""
 
 
