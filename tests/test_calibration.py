@@ -57,16 +57,21 @@ def asked(calibrator, size, ink, known, rng):
     return np.concatenate(results), np.concatenate(truths)
 
 
+def threshold(calibrator, rate, ink, size):
+    usual = SimpleNamespace(odds=np.ones((1, size)), novelty=[0], leader_novelty=[0], kinship=[0])
+    return calibrator.threshold(rate, ink, usual)
+
+
 @pytest.mark.parametrize("size", [1, 3, 30, 200])
 def test_the_rate_of_naming_strangers_is_held_and_used_across_its_whole_range(calibrator, size):
     rng = np.random.default_rng(size)
     for ink in (8, 30, 200):
         best = asked(calibrator, size, ink, False, rng)[0].max(axis=1)
         for rate in (0.01, 0.05, 0.2, 0.5, 0.99):
-            named = np.mean(best >= calibrator.threshold(rate, ink, 0, 0, size))
+            named = np.mean(best >= threshold(calibrator, rate, ink, size))
             assert rate / 2 - 0.1 <= named <= rate + 2 * np.sqrt(rate * (1 - rate) / 110), (ink, rate)
     probabilities, truth = asked(calibrator, size, 200, True, rng)
-    assert np.mean(probabilities[np.arange(len(truth)), truth] >= calibrator.threshold(0.05, 200, 0, 0, size)) > 0.99
+    assert np.mean(probabilities[np.arange(len(truth)), truth] >= threshold(calibrator, 0.05, 200, size)) > 0.99
 
 
 def test_probabilities_match_how_often_they_come_true(calibrator):

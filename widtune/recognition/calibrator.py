@@ -25,6 +25,8 @@ SETTLED, CERTAIN = 0.9, 0.97
 again at another size: that is above most thresholds, or a page could be left unnamed with that look untried."""
 OTHER_RESOLUTION = 0.5
 """The odds, beforehand, that a query is not at the scale of its writer's pages. They weigh the second look."""
+KINSHIPS = (0.05, 0.12)
+"""Up to the first, which chance gives, a writer is alone of their kind in a gallery. From the second, they have kin."""
 FADE = 4.0
 """Little evidence is left of samples whose halves differ half as much as any that were seen."""
 
@@ -181,6 +183,8 @@ class Assessment(NamedTuple):
     resized: np.ndarray
     """Whether the second look gave that writer more than the first."""
     novelty: np.ndarray
+    """Of the query alone, as it was scanned."""
+    leader_novelty: np.ndarray
     """Of the likeliest writer's pages."""
     kinship: np.ndarray
     """Their similarity to the mean of the other writers. Near zero, no rival shows what their impostors score."""
@@ -198,10 +202,11 @@ class Calibrator:
     """In logs. So few writers cannot show that anything is surer."""
     inks: list[float]
     novelties: list[float]
-    kinships: list[float]
     sizes: list[int]
-    thresholds: list[list[list[list[list[float]]]]]
-    """By the four lists above and `RATES`: the log odds that strangers reached."""
+    thresholds: list[list[list[list[float]]]]
+    """By the query's `inks` and `novelties`, gallery `sizes` and `RATES`: the log odds that strangers reached."""
+    lone_thresholds: list[list[list[list[float]]]]
+    """The same beside a writer with no kin, and by that writer's novelty."""
     strangers: int
     """The writers whom the thresholds were measured on, with this model's net and along the whole path."""
     errors: list[ErrorRates] = field(default_factory=list)
@@ -237,24 +242,29 @@ class Calibrator:
         total, rows = odds.sum(axis=0), np.arange(odds.shape[1])
         best = total.argmax(axis=1)
         look = odds[:, rows, best].argmax(axis=0)
-        familiar, theirs = novelty[look, rows, best] <= self.most_novel, self.scale.novelty(first.scores.quality[best])
-        return Assessment(self._probabilities(total), total, familiar, look == 1, theirs, first.scores.kinship()[best])
+        familiar, own = novelty[look, rows, best] <= self.most_novel, self.scale.novelty(first.quality[:, 0])
+        leader = self.scale.novelty(first.scores.quality[best]), first.scores.kinship()[best]
+        return Assessment(self._probabilities(total), total, familiar, look == 1, own, *leader)
 
     def settles(self, glanced: Assessment) -> np.ndarray:
         """Whether a glance is enough. It shows too little of a page to be told from a writer's unfamiliar ones."""
-        return (glanced.probabilities.max(axis=1) >= SETTLED) & (glanced.novelty <= self.most_novel)
+        return (glanced.probabilities.max(axis=1) >= SETTLED) & (glanced.leader_novelty <= self.most_novel)
 
-    def threshold(self, rate: float, ink: float, novelty: float, kinship: float, writers: int) -> float:
-        """The probability that at most `rate` of strangers reach, with so much ink, such a leader and so many known."""
+    def threshold(self, rate: float, ink: float, assessment: Assessment, row: int = 0) -> float:
+        """The probability that at most `rate` of strangers reach, with so much ink and where that query stands."""
         if rate >= 1:
             return 0.0
-        return float(1 / (1 + np.exp(-np.interp(rate, RATES, self.log_thresholds(ink, novelty, kinship, writers)))))
+        writers = assessment.odds.shape[1]
+        usual = self.log_thresholds(ink, assessment.novelty[row], writers)[0]
+        lone = np.maximum(usual, self.log_thresholds(ink, assessment.leader_novelty[row], writers)[1])
+        logs = usual + (lone - usual) * np.interp(assessment.kinship[row], KINSHIPS, (1, 0))
+        return float(1 / (1 + np.exp(-np.interp(rate, RATES, logs))))
 
-    def log_thresholds(self, ink: float, novelty: float, kinship: float, writers: int) -> np.ndarray:
-        """As log odds, for each of the `RATES`."""
+    def log_thresholds(self, ink: float, novelty: float, writers: int) -> np.ndarray:
+        """The usual ones and the lone ones, for each of the `RATES`."""
         table = self._table
-        axes = np.log(self.inks), np.array(self.novelties), np.array(self.kinships), np.log(self.sizes)
-        for value, knots in zip((np.log(max(ink, 1e-3)), novelty, kinship, np.log(writers)), axes, strict=True):
+        axes = np.log(self.inks), np.array(self.novelties), np.log(self.sizes)
+        for value, knots in zip((np.log(max(ink, 1e-3)), novelty, np.log(writers)), axes, strict=True):
             table = np.tensordot([np.interp(value, knots, row) for row in np.eye(len(knots))], table, 1)
         return table
 
@@ -270,7 +280,7 @@ class Calibrator:
 
     @cached_property
     def _table(self) -> np.ndarray:
-        return np.array(self.thresholds)
+        return np.stack([self.thresholds, self.lone_thresholds], axis=3)
 
     def _probabilities(self, odds: np.ndarray) -> np.ndarray:
         return odds / ((1 + np.exp(-self.most_odds)) * odds.sum(axis=1, keepdims=True) + 1)

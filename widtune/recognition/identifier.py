@@ -200,9 +200,7 @@ class Identifier:
         assert self.calibrator
         scores, probabilities = np.full(len(self.writers), -np.inf), np.zeros(len(self.writers))
         scores[columns], probabilities[columns] = among.similarity[0], assessment.probabilities[0]
-        threshold = self.calibrator.threshold(
-            rate, ink, assessment.novelty.item(), assessment.kinship.item(), len(columns)
-        )
+        threshold = self.calibrator.threshold(rate, ink, assessment)
         # No threshold was measured on such samples, so none can hold the rate.
         least = min(ink, among.quality[assessment.probabilities[0].argmax(), 0])
         unseen = TOO_LITTLE if least < self.calibrator.scale.ink[0] else None if assessment.familiar[0] else UNFAMILIAR

@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 
 from widtune.recognition.calibrator import (
+    KINSHIPS,
     RATES,
     Calibrator,
     ErrorRates,
@@ -25,9 +26,7 @@ SIZES = (1, 2, 4, 10, 30, 100, 300)
 INKS = (6.0, 18.0, 54.0, 200.0)
 """The amounts of writing that thresholds are measured at: a word, a few words, some lines, a page."""
 NOVELTIES = (-0.15, 0.15, 0.5, 1.2)
-"""And the novelties of the likeliest writer's pages."""
-KINSHIPS = (0.05, 0.12)
-"""Up to the first, which chance gives, a writer is alone of their kind in a gallery. From the second, they have kin."""
+"""And the novelties. The less a page is like known writing, the nearer to even a stranger's odds come."""
 RISING, FALLING = ("score", "disattenuated_score", "similarity"), ("best_rival",)
 """The terms with which odds can move only one way."""
 GALLERIES_A_WRITER = 20
@@ -72,10 +71,10 @@ def fit_calibrator(
     )
     table = _thresholds(fitted, rehearsals, sizes, writers)
     if prior:
-        floor = [prior.log_thresholds(*knot) for knot in product(INKS, NOVELTIES, KINSHIPS, sizes)]
+        floor = [prior.log_thresholds(*knot) for knot in product(INKS, NOVELTIES, sizes)]
         table = np.maximum(table, np.reshape(floor, table.shape))
-    fitted = replace(fitted, inks=[*INKS], novelties=[*NOVELTIES], kinships=[*KINSHIPS], sizes=sizes)
-    fitted = replace(fitted, thresholds=table.round(2).tolist())
+    usual, lone = np.moveaxis(table.round(2), 3, 0).tolist()
+    fitted = replace(fitted, inks=[*INKS], novelties=[*NOVELTIES], sizes=sizes, thresholds=usual, lone_thresholds=lone)
     return replace(fitted, errors=list(_error_rates(fitted, rehearsals)) if whole_path else [])
 
 
@@ -141,24 +140,28 @@ def _thresholds(calibrator: Calibrator, rehearsals: Sequence[Rehearsal], sizes: 
     """
     parts = [_strangers(calibrator, rehearsal) for rehearsal in rehearsals]
     rows, kinds = np.concatenate(parts), np.repeat([one.kind for one in rehearsals], list(map(len, parts)))
-    cases = kinds == "plain", kinds != "plain", (kinds == "redrawn") & (rows[:, -1] < KINSHIPS[1])
-    plain, foreign, alone = (_quantiles(rows[case], sizes, writers) if case.any() else -np.inf for case in cases)
-    among_kin = np.maximum(plain, foreign)
-    return np.stack([np.maximum(among_kin, alone), among_kin], axis=2)
+
+    def among(chosen: np.ndarray, novelty: int) -> np.ndarray:
+        return _quantiles(rows[chosen][:, [0, 1, 2, novelty]], sizes, writers)
+
+    usual = np.max([among(case, 3) for case in (kinds == "plain", kinds != "plain") if case.any()], axis=0)
+    alone = (kinds == "redrawn") & (rows[:, -1] < KINSHIPS[1])
+    return np.stack([usual, among(alone, 4) if alone.any() else usual], axis=3)
 
 
 def _strangers(calibrator: Calibrator, rehearsal: Rehearsal) -> np.ndarray:
-    """A row each: their best probability, their ink, the gallery's size, and its leader's novelty and kinship."""
+    """A row each: their best probability, their ink, the gallery's size, both novelties, and the kinship."""
     whole, glanced = rehearsal.assessed(calibrator), calibrator.assess(rehearsal.glance)
     best = np.maximum(whole.probabilities.max(axis=1), glanced.probabilities.max(axis=1) * calibrator.settles(glanced))
     ink = rehearsal.first.quality[:, 0, 0].clip(INKS[0], INKS[-1])
-    leader = whole.novelty.clip(NOVELTIES[0], NOVELTIES[-1]), whole.kinship
-    return np.stack(np.broadcast_arrays(best, ink, whole.odds.shape[1], *leader), axis=1)[rehearsal.truth < 0]
+    novelties = np.clip([whole.novelty, whole.leader_novelty], NOVELTIES[0], NOVELTIES[-1])
+    columns = np.broadcast_arrays(best, ink, whole.odds.shape[1], *novelties, whole.kinship)
+    return np.stack(columns, axis=1)[rehearsal.truth < 0]
 
 
 def _quantiles(strangers: np.ndarray, sizes: list[int], writers: int) -> np.ndarray:
-    """Of their best log odds, among those with about such ink, such a leader and as many known writers."""
-    best, inks, counts, novelties, _ = strangers.T
+    """Of their best log odds, among those with about such ink and novelty, and as many known writers."""
+    best, inks, counts, novelties = strangers.T
     passing = scipy.stats.beta.ppf(1 - CONFIDENCE, RATES * writers + 0.5, (1 - RATES) * writers + 0.5)
 
     def near(ink: float, novelty: float, size: int) -> np.ndarray:
@@ -177,8 +180,7 @@ def _error_rates(calibrator: Calibrator, rehearsals: Sequence[Rehearsal]) -> Ite
         if count <= FEW and rehearsal.kind == "plain":
             assessment = rehearsal.assessed(calibrator)
             inks = rehearsal.first.quality[:, 0, 0]
-            cases = zip(inks, assessment.novelty, assessment.kinship, strict=True)
-            bars = [calibrator.threshold(0.05, *case, count) for case in cases]
+            bars = [calibrator.threshold(0.05, ink, assessment, row) for row, ink in enumerate(inks)]
             named = assessment.probabilities.max(axis=1) >= bars
             right = assessment.probabilities.argmax(axis=1) == rehearsal.truth
             misleading = assessment.odds[:, 0] > 10 if count == 1 else np.full(len(inks), np.nan)
